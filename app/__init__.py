@@ -1,0 +1,1 @@
+"""The service: its web front, its operations, its store and its pure rules."""

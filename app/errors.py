@@ -1,0 +1,44 @@
+"""Refusals that a user can act on. The web layer turns them into statuses, the command line into exit codes."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CanitraceError(Exception):
+    """Its message is shown to the user as it is, so it names the cause."""
+
+
+class BadInputError(CanitraceError):
+    pass
+
+
+class TooLargeError(BadInputError):
+    pass
+
+
+class NotFoundError(BadInputError):
+    pass
+
+
+class QuotaError(CanitraceError):
+    pass
+
+
+class NotSignedInError(CanitraceError):
+    pass
+
+
+class ForbiddenError(CanitraceError):
+    pass
+
+
+class UnavailableError(CanitraceError):
+    """The call was sound, but the network, the disk or a server let us down."""
+
+
+def unknown(noun: str, word: str, known: Iterable[str]) -> BadInputError:
+    choices = [str(choice) for choice in known]
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    suggestion = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    listing = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
+    return BadInputError(f"Unknown {noun} {word[:100]!r}.{suggestion}{listing}")

@@ -1,0 +1,1 @@
+"""Pure functions. Nothing here does I/O."""

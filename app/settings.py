@@ -1,0 +1,89 @@
+"""Every setting, read from `CANITRACE_*` environment variables. docs/settings.md describes them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.errors import BadInputError
+
+CommaSeparated = Annotated[list[str], NoDecode]
+
+
+def _default_home() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "canitrace"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CANITRACE_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=_default_home)
+    database_url: str | None = None
+    broker_url: str | None = None
+    token: SecretStr | None = None
+
+    public: bool = False
+    allowed_hosts: CommaSeparated = []
+    allowed_packages: CommaSeparated = [
+        "torch",
+        "torchvision",
+        "torchaudio",
+        "transformers",
+        "timm",
+        "numpy",
+        "scipy",
+        "pillow",
+        "einops",
+        "onnx",
+        "onnxscript",
+        "onnxruntime",
+    ]
+    log_format: Literal["text", "json"] = "text"
+
+    environments_dir: Path | None = None
+    disk_budget_gb: float = Field(default=60, gt=0)
+    allow_source_builds: bool = False
+
+    slots: int | None = Field(default=None, ge=1)
+    cold: bool = False
+    sandbox: Literal["auto", "require", "off"] = "auto"
+    allow_unsandboxed: bool = False
+    timeout_seconds: float = Field(default=300, gt=0)
+    memory_limit_mb: int | None = Field(default=None, ge=256)
+    lease_seconds: float = Field(default=30, ge=1)
+
+    max_request_mb: float = Field(default=200, gt=0)
+    max_script_mb: float = Field(default=5, gt=0)
+    max_graph_mb: float = Field(default=64, gt=0)
+    max_cells_per_job: int = Field(default=250_000, ge=1)
+    max_queued_cells: int = Field(default=500_000, ge=1)
+    max_failed_sign_ins: int = Field(default=20, ge=1)
+
+    @field_validator("home", "environments_dir")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    @field_validator("allowed_hosts", "allowed_packages", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+    @property
+    def environments_folder(self) -> Path:
+        return self.environments_dir or self.home / "environments"
+
+    @property
+    def clustered(self) -> bool:
+        """Whether workers may be on other machines than this process."""
+        return self.broker_url is not None
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (f"CANITRACE_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors())
+        raise BadInputError("; ".join(problems)) from error

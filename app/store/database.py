@@ -1,0 +1,110 @@
+"""The engine, and the two kinds of transaction."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, UnavailableError
+from app.settings import Settings
+from app.store.migrate import migrate
+from app.store.tables.base import Base
+
+SQLITE_BUSY_SECONDS = 60
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 2,
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    # A frozen worker must not hold its row locks for ever.
+    "options": "-c idle_in_transaction_session_timeout=15000",
+}
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+        self._writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with _outages_named(), Session(self.engine, expire_on_commit=False) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """Commits at the end. On SQLite it shuts out every other writer, so do nothing slow inside."""
+        with _outages_named(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def open_database(settings: Settings) -> Database:
+    """Connects, and brings the schema up to date."""
+    try:
+        settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise UnavailableError(f"Cannot create CANITRACE_HOME at {settings.home}: {error.strerror}.") from error
+    in_home = sa.URL.create("sqlite", database=str(settings.home / "canitrace.db"))
+    database = Database(settings.database_url or in_home.render_as_string())
+    with _outages_named():
+        migrate(database.engine)
+    return database
+
+
+def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
+    return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _create_engine(text: str) -> sa.Engine:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError) as error:
+        raise BadInputError(
+            "CANITRACE_DATABASE_URL is not a URL such as postgresql://USER:PASSWORD@HOST/NAME."
+        ) from error
+    kind = url.get_backend_name()
+    if kind in ("postgres", "postgresql"):
+        options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
+        url = url.set(drivername="postgresql+psycopg")
+        return sa.create_engine(url, connect_args=options, pool_pre_ping=True, max_overflow=40, pool_timeout=5)
+    if kind != "sqlite":
+        raise BadInputError(f"CANITRACE_DATABASE_URL names {kind}; only postgresql and sqlite are supported.")
+    engine = sa.create_engine(url, connect_args={"timeout": SQLITE_BUSY_SECONDS}, max_overflow=-1)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    sa.event.listen(engine, "begin", _begin_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _begin_sqlite(connection: sa.Connection) -> None:
+    # A transaction that reads and then writes fails at once, whatever the timeout, unless it takes the lock first.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+
+@contextmanager
+def _outages_named() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.TimeoutError as error:
+        raise UnavailableError("The database is not available: every connection is in use.") from error
+    except (sa.exc.DBAPIError, sqlite3.Error) as error:
+        cause = getattr(error, "orig", error)
+        lost = getattr(error, "connection_invalidated", False)
+        damaged = type(cause) is sqlite3.DatabaseError
+        if not (lost or damaged or isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)):
+            raise
+        reason = str(cause).strip().partition("\n")[0]
+        raise UnavailableError(f"The database is not available: {reason}") from error

@@ -1,0 +1,67 @@
+"""Applies Alembic migrations, once however many processes start together."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from app.errors import UnavailableError
+from app.resources import resource_folder
+
+_POSTGRES_LOCK = int.from_bytes(b"canitrac")
+
+
+def migrate(engine: sa.Engine) -> None:
+    folder = resource_folder("migrations")
+    known = sorted(path.name.partition("_")[0] for path in (folder / "versions").glob("[0-9]*.py"))
+    with _sqlite_lock(engine):
+        with engine.connect() as connection:
+            current = _current_revision(connection)
+        if current == known[-1]:
+            return
+        if current is not None and current not in known:
+            raise UnavailableError(f"The database has schema {current}, from a newer canitrace. Upgrade this one.")
+        _upgrade(engine, folder)
+
+
+def _current_revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    return revision
+
+
+def _upgrade(engine: sa.Engine, folder: Path) -> None:
+    # Imported here because it costs a third of a second, and most starts have nothing to migrate.
+    from alembic import command
+    from alembic.config import Config
+
+    with engine.execution_options(writes=True).begin() as connection:
+        if engine.dialect.name == "postgresql":
+            connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+
+@contextmanager
+def _sqlite_lock(engine: sa.Engine) -> Iterator[None]:
+    """Switching to WAL does not wait for other connections as writes do, so it needs a lock of its own."""
+    if engine.dialect.name != "sqlite":
+        yield
+        return
+    try:
+        lock = os.open(f"{engine.url.database}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise UnavailableError(f"Cannot open the database at {engine.url.database}: {error.strerror}.") from error
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with closing(engine.raw_connection()) as connection:
+            connection.cursor().execute("PRAGMA journal_mode=WAL")
+        yield
+    finally:
+        os.close(lock)

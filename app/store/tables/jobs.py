@@ -1,0 +1,89 @@
+"""Jobs, the leased batches that they are split into, and their cells."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.store.tables.base import NEVER_REUSE_IDS, Base, now
+from probe.contract import Backend, Device, Scenario
+
+
+class BatchState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    title: Mapped[str]
+    # Identifies the request, so that an interrupted `check` or demo can be taken up again.
+    request_digest: Mapped[str] = mapped_column(index=True)
+    # None for the command line, which acts as an admin.
+    submitter_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"), index=True)
+    by_admin: Mapped[bool]
+    timeout_seconds: Mapped[float]
+    fresh: Mapped[bool]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    cancelled_at: Mapped[datetime | None]
+
+
+class Lane(Base):
+    """A job's batches that need the same packages and device. Workers choose among lanes, however long they are."""
+
+    __tablename__ = "lanes"
+    __table_args__ = (Index(None, "open", "device"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    track_id: Mapped[int] = mapped_column(ForeignKey("tracks.id", ondelete="CASCADE"), index=True)
+    environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"), index=True)
+    requirements: Mapped[list[str]]
+    device: Mapped[Device]
+    # Whether its models bring code of their own, which needs a sandbox or an admin.
+    runs_user_code: Mapped[bool]
+    # Lower goes first.
+    priority: Mapped[int]
+    # False once none of its batches is queued or running.
+    open: Mapped[bool] = mapped_column(default=True)
+    # Whether stored results have been looked up for its cells.
+    screened: Mapped[bool] = mapped_column(default=False)
+
+    job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
+
+
+class Batch(Base):
+    """The cells of one model in one lane."""
+
+    __tablename__ = "batches"
+    __table_args__ = (Index(None, "lane_id", "state", "id"), Index(None, "state", "lease_until"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    lane_id: Mapped[int] = mapped_column(ForeignKey("lanes.id", ondelete="CASCADE"))
+    revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"), index=True)
+    state: Mapped[BatchState] = mapped_column(default=BatchState.QUEUED)
+    # Goes up with every claim, and fences off whoever held the batch before.
+    attempt: Mapped[int] = mapped_column(default=0)
+    # Leases lost in a row with no result recorded.
+    losses: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease_until: Mapped[datetime | None]
+
+
+class Cell(Base):
+    __tablename__ = "cells"
+    __table_args__ = (Index(None, "job_id", "id"), Index(None, "job_id", "result_id"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"))
+    batch_id: Mapped[int] = mapped_column(ForeignKey("batches.id", ondelete="CASCADE"), index=True)
+    backend: Mapped[Backend]
+    scenario: Mapped[Scenario]
+    result_id: Mapped[int | None] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
+    reused: Mapped[bool] = mapped_column(default=False)

@@ -1,0 +1,50 @@
+"""Models, which are the rows of the matrix, and their immutable revisions."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.store.tables.base import NEVER_REUSE_IDS, Base, now
+
+
+class Blob(Base):
+    """Compressed bytes, stored once however many revisions hold them."""
+
+    __tablename__ = "blobs"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    compressed: Mapped[bytes]
+
+
+class Model(Base):
+    __tablename__ = "models"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    # The revision submitted last, which is the one that the matrix shows.
+    current_digest: Mapped[str]
+    # None for the command line, which acts as an admin.
+    owner_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Revision(Base):
+    __tablename__ = "revisions"
+    __table_args__ = (UniqueConstraint("model_id", "digest"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    model_id: Mapped[int] = mapped_column(ForeignKey("models.id", ondelete="CASCADE"))
+    digest: Mapped[str]
+    # The fields of probe.contract.ModelSource.
+    source: Mapped[dict[str, Any]]
+    # Relative path -> blob digest.
+    files: Mapped[dict[str, str]]
+    requirements: Mapped[list[str]]
+    # Hub repositories to fetch before the sandbox closes, as "id@commit".
+    repositories: Mapped[list[str]]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    model: Mapped[Model] = relationship(lazy="joined", innerjoin=True)

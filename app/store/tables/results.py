@@ -1,0 +1,93 @@
+"""Immutable results, what they ran on, their graphs, and the latest result of each place in the matrix."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.store.tables.base import NEVER_REUSE_IDS, Base, now
+from app.store.tables.models import Revision
+from probe.contract import Backend, Device, Scenario, Verdict
+
+
+class Setup(Base):
+    """Everything beside the model that can change a verdict. A result is reused only on the same setup."""
+
+    __tablename__ = "setups"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    python: Mapped[str]
+    platform: Mapped[str]
+    torch: Mapped[str | None]
+    transformers: Mapped[str | None]
+    packages: Mapped[dict[str, str]] = mapped_column(deferred=True)
+    device: Mapped[Device]
+    gpu: Mapped[str | None]
+    driver: Mapped[str | None]
+    compiler: Mapped[str | None]
+    probe: Mapped[str]
+
+
+class StoredGraph(Base):
+    __tablename__ = "graphs"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    node_count: Mapped[int]
+    compressed: Mapped[bytes] = mapped_column(deferred=True)
+
+
+class ResultGraph(Base):
+    __tablename__ = "result_graphs"
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    graph_id: Mapped[int] = mapped_column(ForeignKey("graphs.id"), index=True)
+
+    graph: Mapped[StoredGraph] = relationship(lazy="joined", innerjoin=True)
+
+
+class Result(Base):
+    __tablename__ = "results"
+    __table_args__ = (Index(None, "revision_id", "setup_id", "backend", "scenario", "id"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"))
+    environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"), index=True)
+    setup_id: Mapped[int] = mapped_column(ForeignKey("setups.id"))
+    backend: Mapped[Backend]
+    scenario: Mapped[Scenario]
+    verdict: Mapped[Verdict]
+    summary: Mapped[str]
+    reusable: Mapped[bool]
+    # The fields of probe.contract.Outcome that have no column or table of their own.
+    details: Mapped[dict[str, Any]]
+    log: Mapped[str] = mapped_column(deferred=True)
+    seconds: Mapped[float]
+    worker: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    revision: Mapped[Revision] = relationship(lazy="joined", innerjoin=True)
+    setup: Mapped[Setup] = relationship(lazy="joined", innerjoin=True)
+    graphs: Mapped[list[ResultGraph]] = relationship(
+        lazy="selectin", order_by=ResultGraph.position, passive_deletes=True
+    )
+
+
+class Latest(Base):
+    """Kept up as results arrive, so that the matrix costs the same however long the history is."""
+
+    __tablename__ = "latest"
+
+    revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"), primary_key=True)
+    scenario: Mapped[Scenario] = mapped_column(primary_key=True)
+    device: Mapped[Device] = mapped_column(primary_key=True)
+    track_id: Mapped[int] = mapped_column(ForeignKey("tracks.id", ondelete="CASCADE"), primary_key=True)
+    backend: Mapped[Backend] = mapped_column(primary_key=True)
+    # What the track pointed at. Once the track moves on, the matrix shows this place as not run.
+    environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"))
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
+    verdict: Mapped[Verdict]

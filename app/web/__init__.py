@@ -1,0 +1,1 @@
+"""FastAPI routes and pages. They hold no SQL and no rules."""

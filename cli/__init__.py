@@ -1,0 +1,1 @@
+"""The `canitrace` command: a file per verb."""

@@ -1,0 +1,306 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "blobs",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("compressed", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_blobs")),
+    )
+    op.create_table(
+        "environments",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("requirements", sa.JSON(), nullable=False),
+        sa.Column("interpreter", sa.Text(), nullable=True),
+        sa.Column("torch", sa.Text(), nullable=True),
+        sa.Column("transformers", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_environments")),
+        sa.UniqueConstraint("digest", name=op.f("uq_environments_digest")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "graphs",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("node_count", INTEGER, nullable=False),
+        sa.Column("compressed", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_graphs")),
+        sa.UniqueConstraint("digest", name=op.f("uq_graphs_digest")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "setups",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("python", sa.Text(), nullable=False),
+        sa.Column("platform", sa.Text(), nullable=False),
+        sa.Column("torch", sa.Text(), nullable=True),
+        sa.Column("transformers", sa.Text(), nullable=True),
+        sa.Column("packages", sa.JSON(), nullable=False),
+        sa.Column("device", sa.String(32), nullable=False),
+        sa.Column("gpu", sa.Text(), nullable=True),
+        sa.Column("driver", sa.Text(), nullable=True),
+        sa.Column("compiler", sa.Text(), nullable=True),
+        sa.Column("probe", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_setups")),
+        sa.UniqueConstraint("digest", name=op.f("uq_setups_digest")),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.String(32), nullable=False),
+        sa.Column("secret_hash", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("secret_hash", name=op.f("uq_tokens_secret_hash")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "workers",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("device", sa.String(32), nullable=False),
+        sa.Column("gpus", sa.JSON(), nullable=False),
+        sa.Column("slots", INTEGER, nullable=False),
+        sa.Column("busy", INTEGER, nullable=False),
+        sa.Column("free_disk_bytes", INTEGER, nullable=False),
+        sa.Column("sandboxed", sa.Boolean(), nullable=False),
+        sa.Column("isolation", sa.Text(), nullable=False),
+        sa.Column("runs_any_code", sa.Boolean(), nullable=False),
+        sa.Column("lacks", sa.JSON(), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_workers")),
+    )
+    op.create_table(
+        "browser_sessions",
+        sa.Column("secret_hash", sa.Text(), nullable=False),
+        sa.Column("token_id", INTEGER, nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["token_id"], ["tokens.id"], name=op.f("fk_browser_sessions_token_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("secret_hash", name=op.f("pk_browser_sessions")),
+    )
+    op.create_table(
+        "installations",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("size_bytes", INTEGER, nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["environment_id"], ["environments.id"], name=op.f("fk_installations_environment_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_installations")),
+        sa.UniqueConstraint("host", "folder", name=op.f("uq_installations_host_folder")),
+    )
+    op.create_index(op.f("ix_installations_environment_id"), "installations", ["environment_id"], unique=False)
+    op.create_table(
+        "jobs",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("request_digest", sa.Text(), nullable=False),
+        sa.Column("submitter_id", INTEGER, nullable=True),
+        sa.Column("by_admin", sa.Boolean(), nullable=False),
+        sa.Column("timeout_seconds", sa.Double(), nullable=False),
+        sa.Column("fresh", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("cancelled_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["submitter_id"], ["tokens.id"], name=op.f("fk_jobs_submitter_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_jobs_request_digest"), "jobs", ["request_digest"], unique=False)
+    op.create_index(op.f("ix_jobs_submitter_id"), "jobs", ["submitter_id"], unique=False)
+    op.create_table(
+        "models",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("current_digest", sa.Text(), nullable=False),
+        sa.Column("owner_id", INTEGER, nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["owner_id"], ["tokens.id"], name=op.f("fk_models_owner_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_models")),
+        sa.UniqueConstraint("name", name=op.f("uq_models_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "pins",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("variant", sa.Text(), nullable=False),
+        sa.Column("python", sa.Text(), nullable=False),
+        sa.Column("packages", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["environment_id"], ["environments.id"], name=op.f("fk_pins_environment_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pins")),
+        sa.UniqueConstraint("environment_id", "variant", name=op.f("uq_pins_environment_id_variant")),
+    )
+    op.create_table(
+        "tracks",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("resolved_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_tracks_environment_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_tracks")),
+        sa.UniqueConstraint("name", name=op.f("uq_tracks_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "lanes",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("job_id", INTEGER, nullable=False),
+        sa.Column("track_id", INTEGER, nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("requirements", sa.JSON(), nullable=False),
+        sa.Column("device", sa.String(32), nullable=False),
+        sa.Column("runs_user_code", sa.Boolean(), nullable=False),
+        sa.Column("priority", INTEGER, nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("screened", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_lanes_environment_id")),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_lanes_job_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["track_id"], ["tracks.id"], name=op.f("fk_lanes_track_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_lanes")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_lanes_environment_id"), "lanes", ["environment_id"], unique=False)
+    op.create_index(op.f("ix_lanes_job_id"), "lanes", ["job_id"], unique=False)
+    op.create_index(op.f("ix_lanes_open_device"), "lanes", ["open", "device"], unique=False)
+    op.create_index(op.f("ix_lanes_track_id"), "lanes", ["track_id"], unique=False)
+    op.create_table(
+        "revisions",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("model_id", INTEGER, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("source", sa.JSON(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("requirements", sa.JSON(), nullable=False),
+        sa.Column("repositories", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_revisions_model_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_revisions")),
+        sa.UniqueConstraint("model_id", "digest", name=op.f("uq_revisions_model_id_digest")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "batches",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("lane_id", INTEGER, nullable=False),
+        sa.Column("revision_id", INTEGER, nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("attempt", INTEGER, nullable=False),
+        sa.Column("losses", INTEGER, nullable=False),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["lane_id"], ["lanes.id"], name=op.f("fk_batches_lane_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["revision_id"], ["revisions.id"], name=op.f("fk_batches_revision_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_batches")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_batches_lane_id_state_id"), "batches", ["lane_id", "state", "id"], unique=False)
+    op.create_index(op.f("ix_batches_revision_id"), "batches", ["revision_id"], unique=False)
+    op.create_index(op.f("ix_batches_state_lease_until"), "batches", ["state", "lease_until"], unique=False)
+    op.create_table(
+        "results",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("revision_id", INTEGER, nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("setup_id", INTEGER, nullable=False),
+        sa.Column("backend", sa.String(32), nullable=False),
+        sa.Column("scenario", sa.String(32), nullable=False),
+        sa.Column("verdict", sa.String(32), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("reusable", sa.Boolean(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("log", sa.Text(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_results_environment_id")),
+        sa.ForeignKeyConstraint(
+            ["revision_id"], ["revisions.id"], name=op.f("fk_results_revision_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["setup_id"], ["setups.id"], name=op.f("fk_results_setup_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_results")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_results_environment_id"), "results", ["environment_id"], unique=False)
+    op.create_index(
+        op.f("ix_results_revision_id_setup_id_backend_scenario_id"),
+        "results",
+        ["revision_id", "setup_id", "backend", "scenario", "id"],
+        unique=False,
+    )
+    op.create_table(
+        "cells",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("job_id", INTEGER, nullable=False),
+        sa.Column("batch_id", INTEGER, nullable=False),
+        sa.Column("backend", sa.String(32), nullable=False),
+        sa.Column("scenario", sa.String(32), nullable=False),
+        sa.Column("result_id", INTEGER, nullable=True),
+        sa.Column("reused", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["batch_id"], ["batches.id"], name=op.f("fk_cells_batch_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_cells_job_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_cells_result_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cells")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_cells_batch_id"), "cells", ["batch_id"], unique=False)
+    op.create_index(op.f("ix_cells_job_id_id"), "cells", ["job_id", "id"], unique=False)
+    op.create_index(op.f("ix_cells_job_id_result_id"), "cells", ["job_id", "result_id"], unique=False)
+    op.create_index(op.f("ix_cells_result_id"), "cells", ["result_id"], unique=False)
+    op.create_table(
+        "latest",
+        sa.Column("revision_id", INTEGER, nullable=False),
+        sa.Column("scenario", sa.String(32), nullable=False),
+        sa.Column("device", sa.String(32), nullable=False),
+        sa.Column("track_id", INTEGER, nullable=False),
+        sa.Column("backend", sa.String(32), nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("verdict", sa.String(32), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_latest_environment_id")),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_latest_result_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["revision_id"], ["revisions.id"], name=op.f("fk_latest_revision_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["track_id"], ["tracks.id"], name=op.f("fk_latest_track_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("revision_id", "scenario", "device", "track_id", "backend", name=op.f("pk_latest")),
+    )
+    op.create_index(op.f("ix_latest_result_id"), "latest", ["result_id"], unique=False)
+    op.create_table(
+        "result_graphs",
+        sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("position", INTEGER, nullable=False),
+        sa.Column("graph_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["graph_id"], ["graphs.id"], name=op.f("fk_result_graphs_graph_id")),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["results.id"], name=op.f("fk_result_graphs_result_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_result_graphs")),
+    )
+    op.create_index(op.f("ix_result_graphs_graph_id"), "result_graphs", ["graph_id"], unique=False)
