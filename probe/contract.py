@@ -1,0 +1,232 @@
+"""What the service asks of the probe, and what the probe answers. Importing this needs no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Protocol
+
+
+class _Word(str, Enum):
+    """An enum that prints as its value on every Python from 3.9 on."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Backend(_Word):
+    FX = "fx"
+    HF_FX = "hf_fx"
+    JIT_TRACE = "jit_trace"
+    JIT_SCRIPT = "jit_script"
+    DYNAMO = "dynamo"
+    DYNAMO_BREAKS = "dynamo_breaks"
+    AOT_EAGER = "aot_eager"
+    INDUCTOR = "inductor"
+    EXPORT = "export"
+    EXPORT_STRICT = "export_strict"
+    PRE_AUTOGRAD = "pre_autograd"
+    AOT_INDUCTOR = "aot_inductor"
+    ONNX = "onnx"
+    ONNX_LEGACY = "onnx_legacy"
+
+
+_ON_REQUEST = (Backend.AOT_EAGER, Backend.INDUCTOR, Backend.AOT_INDUCTOR, Backend.ONNX, Backend.ONNX_LEGACY)
+DEFAULT_BACKENDS = tuple(backend for backend in Backend if backend not in _ON_REQUEST)
+
+
+class Scenario(_Word):
+    DEFAULT = "default"
+    DYNAMIC = "dynamic"
+    TRAIN = "train"
+    BF16 = "bf16"
+    FP16 = "fp16"
+    DECODE = "decode"
+    FULL_SIZE = "full_size"
+
+
+class Device(_Word):
+    CPU = "cpu"
+    CUDA = "cuda"
+
+
+class Verdict(_Word):
+    PASS = "pass"
+    PARTIAL = "partial"
+    FRAGILE = "fragile"
+    WRONG = "wrong"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OOM = "oom"
+    UNVERIFIED = "unverified"
+    UNAVAILABLE = "unavailable"
+    BROKEN = "broken"
+    ERROR = "error"
+
+
+FINDINGS = frozenset(
+    {Verdict.FRAGILE, Verdict.WRONG, Verdict.FAIL, Verdict.CRASH, Verdict.TIMEOUT, Verdict.OOM, Verdict.BROKEN}
+)
+
+
+class Stage(_Word):
+    """Whose code is running, and so who is to blame if the process dies or passes a limit."""
+
+    SETUP = "setup"  # ours
+    LOAD = "load"  # the model's
+    EAGER = "eager"  # the model's
+    CAPTURE = "capture"  # the backend's
+    RUN = "run"  # the backend's
+    JUDGE = "judge"  # ours
+
+
+class ModelKind(_Word):
+    SCRIPT = "script"
+    ARCHITECTURE = "architecture"
+    CONFIG = "config"
+    HUB = "hub"
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    kind: ModelKind
+    # The script or the config.json, relative to the request's folder.
+    entry: str | None = None
+    architecture: str | None = None
+    # A task such as "causal-lm", or a class name such as "Qwen3ForCausalLM".
+    head: str | None = None
+    # The repository is already in the local hub cache, at this commit.
+    hub_id: str | None = None
+    hub_commit: str | None = None
+    real_weights: bool = False
+    remote_code: bool = False
+
+
+@dataclass(frozen=True)
+class CellRequest:
+    model: ModelSource
+    # Holds a fresh copy of the model's files.
+    folder: str
+    backend: Backend
+    scenario: Scenario
+    device: Device
+    memory_limit_bytes: int
+
+
+@dataclass
+class Location:
+    # Relative to the model's folder or to site-packages, so that it reads the same on every worker.
+    file: str
+    line: int
+    source: str = ""
+    # The lines around it, and the number of the first.
+    context: str = ""
+    context_start: int = 1
+
+
+@dataclass
+class Failure:
+    stage: Stage
+    type: str
+    message: str
+    location: Location | None = None
+    break_id: str | None = None
+    hints: list[str] = field(default_factory=list)
+    traceback: str = ""
+
+
+@dataclass
+class Mismatch:
+    # Such as "output.logits", "args[0]", "buffer seen" or "grad fc.weight".
+    path: str
+    # "structure", "type", "shape", "dtype" or "values".
+    kind: str
+    eager: str
+    captured: str
+    # Finite, or None: JSON has no NaN.
+    error: float | None = None
+    allowed: float | None = None
+
+
+class CheckStatus(_Word):
+    PASSED = "passed"
+    FAILED = "failed"
+    # The program raised on inputs that it was never promised to accept.
+    REFUSED = "refused"
+    # Worth knowing, and no part of the verdict.
+    NOTED = "noted"
+    SKIPPED = "skipped"
+
+
+@dataclass
+class Check:
+    name: str
+    status: CheckStatus
+    detail: str = ""
+    mismatch: Mismatch | None = None
+
+
+@dataclass
+class GraphBreak:
+    reason: str
+    location: Location | None = None
+
+
+@dataclass
+class Node:
+    # Unique within its subgraph.
+    name: str
+    # "input", "constant", "call" or "output".
+    kind: str
+    operator: str
+    arguments: str = ""
+    # Names of the nodes that it reads.
+    inputs: list[str] = field(default_factory=list)
+    # Such as "[2, s0, 8]" and "float32"; several results are joined with "; ".
+    shape: str = ""
+    dtype: str = ""
+    module: str = ""
+    # "file:line"
+    source: str = ""
+    # Empty in the main graph.
+    subgraph: str = ""
+
+
+@dataclass
+class Graph:
+    nodes: list[Node]
+    # As the backend itself prints it.
+    text: str = ""
+
+
+@dataclass
+class Recipe:
+    """How a model that came without a script was built and called."""
+
+    model_class: str
+    steps: list[str]
+    call: str
+
+
+@dataclass
+class Outcome:
+    verdict: Verdict
+    summary: str
+    error: Failure | None = None
+    checks: list[Check] = field(default_factory=list)
+    breaks: list[GraphBreak] = field(default_factory=list)
+    adaptations: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+    recipe: Recipe | None = None
+    # Seconds by stage.
+    timings: dict[str, float] = field(default_factory=dict)
+    peak_device_bytes: int | None = None
+    # False when a missing tool or download decided the verdict.
+    reusable: bool = True
+
+
+class Progress(Protocol):
+    def __call__(self, stage: Stage, if_killed: Outcome | None = None) -> None:
+        """Announces a stage. `if_killed` stands as the outcome should the process not survive that stage."""

@@ -1,0 +1,1 @@
+"""The probe's three levels of process, and how they talk to the worker."""

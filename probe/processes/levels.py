@@ -1,0 +1,132 @@
+"""A warm process per environment forks one per batch, which forks one per cell. Only the last runs a user's code.
+
+A cold probe has the same three levels, but imports nothing before the last fork, so its cell starts from scratch.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import os
+import random
+import resource
+import signal
+import sys
+import traceback
+from functools import partial
+from typing import Any
+
+from ..contract import Backend, CellRequest, Device, ModelKind, ModelSource, Outcome, Scenario, Stage, Verdict
+from .channel import Channel
+from .family import adopt_orphans, end_descendants, fork
+
+
+def serve(events_fd: int, warm: bool) -> None:
+    channel = Channel(events_fd)
+    adopt_orphans()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if warm:
+        from ..warmup import warm_environment
+
+        warm_environment()
+        # Otherwise each child's first collection copies every page that holds an object.
+        gc.collect()
+        gc.freeze()
+    channel.send("ready")
+    while (opening := channel.receive()) is not None:
+        batch = fork(partial(_serve_batch, channel, opening, warm))
+        os.waitpid(batch, 0)
+        end_descendants(batch)
+        channel.send("closed")
+
+
+def _serve_batch(channel: Channel, opening: dict[str, Any], warm: bool) -> None:
+    adopt_orphans()
+    if warm:
+        _import_ahead(_model_source(opening["model"]), opening["folder"], [Backend(b) for b in opening["backends"]])
+        gc.freeze()
+    channel.send("opened")
+    while (command := channel.receive()) is not None and command["command"] == "run":
+        cell = fork(partial(_serve_cell, channel, _cell_request(command["request"]), warm))
+        status = _wait_for(cell, channel)
+        end_descendants(cell)
+        channel.send("exited", status=status)
+
+
+def _wait_for(cell: int, channel: Channel) -> int:
+    while True:
+        ended, status = os.waitpid(cell, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+        if channel.worker_left(within_seconds=0.01):
+            os.kill(cell, signal.SIGKILL)
+            end_descendants(cell)
+            os._exit(0)
+
+
+def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
+    channel.stop_receiving()
+    # The log then shows where a cell was when it crashed, or when the worker stopped it at a limit.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
+        score.write("1000")
+    os.chdir(request.folder)
+    random.seed(0)
+    pid = os.getpid()
+
+    def send(event: str, **fields: Any) -> None:
+        # A script that forks comes back here twice.
+        if os.getpid() != pid:
+            os._exit(0)
+        channel.send(event, **fields)
+
+    def send_with_graphs(event: str, outcome: Outcome, **fields: Any) -> None:
+        # Apart, so that a graph over the size limit does not take the verdict with it.
+        send(event, outcome={**vars(outcome), "graphs": []}, **fields)
+        for graph in outcome.graphs:
+            send("graph", graph=graph)
+
+    def progress(stage: Stage, if_killed: Outcome | None = None) -> None:
+        if if_killed is None:
+            send("stage", stage=stage)
+        else:
+            send_with_graphs("stage", if_killed, stage=stage)
+
+    try:
+        from ..cell import run_cell
+
+        if not warm:
+            # Importing libraries is no more the model's time here than it is in a warm probe.
+            _import_ahead(request.model, request.folder, [request.backend])
+        outcome = run_cell(request, progress)
+    except BaseException as error:
+        traceback.print_exc()
+        outcome = Outcome(Verdict.ERROR, f"The probe failed: {type(error).__name__}: {error}", reusable=False)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    send_with_graphs("outcome", outcome)
+
+
+def _import_ahead(model: ModelSource, folder: str, backends: list[Backend]) -> None:
+    from ..warmup import warm_batch
+
+    # Whatever fails to import here fails again in the cell, which reports it properly.
+    with contextlib.suppress(Exception):
+        warm_batch(model, folder, backends)
+
+
+def _model_source(fields: dict[str, Any]) -> ModelSource:
+    return ModelSource(**{**fields, "kind": ModelKind(fields["kind"])})
+
+
+def _cell_request(fields: dict[str, Any]) -> CellRequest:
+    typed = {
+        "model": _model_source(fields["model"]),
+        "backend": Backend(fields["backend"]),
+        "scenario": Scenario(fields["scenario"]),
+        "device": Device(fields["device"]),
+    }
+    return CellRequest(**{**fields, **typed})

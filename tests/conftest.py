@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from app.settings import Settings
+from app.store.database import open_database
+from tests.support.cells import CellBench
+from tests.support.releases import chosen_releases, managed_python, ready_python
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ignore_the_developers_own_settings():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CANITRACE_")]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(home=tmp_path / "home")
+
+
+@pytest.fixture
+def database(settings):
+    database = open_database(settings)
+    yield database
+    database.close()
+
+
+@pytest.fixture(scope="session")
+def bench():
+    with CellBench() as bench:
+        yield bench
+
+
+@pytest.fixture(scope="session", params=chosen_releases())
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def release_bench(release, tmp_path_factory):
+    python = ready_python(release) or managed_python(release, tmp_path_factory.mktemp("home"))
+    with CellBench(python, release=release) as bench:
+        yield bench

@@ -1,0 +1,82 @@
+"""Runs single cells through the real supervisor and probe, with no database or queue."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+from app.settings import Settings
+from probe.contract import Backend, Device, ModelKind, ModelSource, Scenario
+from workers import machine
+from workers.interpreter import Interpreter
+from workers.probing.batch import BatchPlan
+from workers.probing.limits import Limits
+from workers.probing.pool import ProbePool
+from workers.probing.process import ProbeSpec
+from workers.probing.runner import CellRunner
+from workers.probing.sandbox import find_isolation
+
+_PREFIXES = "import json, sys; print(json.dumps([sys.prefix, sys.base_prefix]))"
+
+
+class CellBench:
+    """Holds one warm probe. `last_log` is what the last cell printed."""
+
+    def __init__(
+        self, python=sys.executable, *, release=None, sandbox="auto", hub_cache=None, max_graph_bytes=64 << 20
+    ):
+        self.python = Path(python)
+        self.release = release
+        self.last_log = ""
+        self._folder = tempfile.TemporaryDirectory(prefix="canitrace-bench-")
+        home = Path(self._folder.name)
+        prefixes = json.loads(subprocess.run([python, "-c", _PREFIXES], capture_output=True, check=True).stdout)
+        self.spec = ProbeSpec(
+            Interpreter(self.python, "bench", tuple(map(Path, prefixes))),
+            find_isolation(Settings(home=home, sandbox=sandbox)).sandbox,
+            scratch_parent=home / "scratch",
+            tenant="tests",
+            hub_cache=hub_cache or home / "hub",
+            max_graph_bytes=max_graph_bytes,
+            gpu=next(iter(machine.gpus()), None),
+        )
+        self.pool = ProbePool(max_idle=1)
+        self._runner = self._runner_key = None
+
+    def run(
+        self, model, backend, scenario="default", *, timeout=300, memory_mb=6000, files=None, device="cpu", cold=False
+    ):
+        """`model` is a script's text, bytes or path, or a ModelSource. Cells of one model in a row share a batch."""
+        files = {name: _as_bytes(content) for name, content in (files or {}).items()}
+        if not isinstance(model, ModelSource):
+            entry = model.name if isinstance(model, Path) else "script.py"
+            files[entry] = _as_bytes(model)
+            model = ModelSource(ModelKind.SCRIPT, entry=entry)
+        key = (model, files, device, timeout, memory_mb, cold)
+        if key != self._runner_key:
+            self._end_batch()
+            plan = BatchPlan(model, files, [Backend(backend)], Device(device), Limits(timeout, memory_mb << 20))
+            self._runner, self._runner_key = CellRunner(self.pool, self.spec, plan, cold, lambda: False), key
+        run = self._runner.run(Backend(backend), Scenario(scenario))
+        self.last_log = run.log
+        return run.outcome
+
+    def _end_batch(self):
+        if self._runner:
+            self._runner.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._end_batch()
+        self.pool.close()
+        self._folder.cleanup()
+
+
+def _as_bytes(content):
+    if isinstance(content, Path):
+        return content.read_bytes()
+    return content if isinstance(content, bytes) else textwrap.dedent(content).encode()

@@ -1,0 +1,39 @@
+"""The real torch releases that `make test-releases` uses, built by the product itself and kept between runs."""
+
+import os
+from pathlib import Path
+
+from app.settings import Settings
+from app.store.database import open_database
+from probe.contract import Device
+from workers.interpreter import Wanted
+
+# Most telling first: when time or disk is short, the last are left out.
+ALL_RELEASES = ["2.8.0", "2.16.0", "2.3.1", "2.7.1", "2.2.2", "2.1.2"]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "canitrace-dev"
+ENVIRONMENTS = CACHE / "environments"
+
+
+def chosen_releases():
+    return os.environ.get("RELEASES", "").split() or ALL_RELEASES
+
+
+def ready_python(release):
+    """RELEASE_PYTHONS names a folder of virtual environments, one per release, to use in place of managed ones."""
+    folder = os.environ.get("RELEASE_PYTHONS")
+    return Path(folder, release, "bin", "python") if folder else None
+
+
+def managed_python(release, home):
+    from app.services.environments import resolve
+    from workers.environments import Environments
+
+    settings = Settings(home=home, environments_dir=ENVIRONMENTS)
+    database = open_database(settings)
+    environments = Environments(settings, database, "tests")
+    wanted = Wanted(resolve(database, settings, release).environment_id, (), Device.CPU)
+    environments.describe(wanted)
+    environments.build(wanted)
+    with environments.use(wanted) as interpreter:
+        database.close()
+        return interpreter.python

@@ -1,0 +1,1 @@
+"""Claims batches, gets their environments, supervises the probe and records results."""

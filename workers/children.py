@@ -1,0 +1,31 @@
+"""Starts child processes that end when we do, `kill -9` included."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+# The death signal fires when the spawning *thread* ends, so one thread that lives as long as we do spawns them all.
+_spawner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spawner")
+
+
+def spawn(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Like Popen, in a session of its own, so that a Ctrl-C at the terminal reaches only us."""
+    parent = os.getpid()
+
+    def die_with_parent() -> None:
+        if _prctl is not None:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
+            if os.getppid() != parent:
+                os._exit(1)
+
+    def start() -> subprocess.Popen[bytes]:
+        return subprocess.Popen(command, preexec_fn=die_with_parent, start_new_session=True, **options)
+
+    return _spawner.submit(start).result()

@@ -1,0 +1,89 @@
+"""Facts about this machine that can change a verdict."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from probe import contract
+
+PROBE_FOLDER = Path(contract.__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    name: str
+    driver: str
+
+
+@dataclass(frozen=True)
+class Compiler:
+    path: Path
+    version: str
+
+
+@cache
+def probe_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(PROBE_FOLDER.rglob("*.py")):
+        digest.update(path.relative_to(PROBE_FOLDER).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
+    return digest.hexdigest()
+
+
+def platform_name() -> str:
+    return f"{platform.system().lower()}-{platform.machine()}"
+
+
+@cache
+def compiler() -> Compiler | None:
+    """The C++ compiler that inductor is told to use."""
+    names = [os.environ["CXX"]] if os.environ.get("CXX") else ["g++", "clang++", "c++"]
+    for path in filter(None, map(shutil.which, names)):
+        if lines := _output_of([path, "--version"]):
+            return Compiler(Path(path).absolute(), lines[0])
+    return None
+
+
+@cache
+def gpus() -> tuple[Gpu, ...]:
+    """The cards that this process may use. Asks nvidia-smi, so that CUDA is never initialised here."""
+    lines = _output_of(["nvidia-smi", "--query-gpu=uuid,name,driver_version", "--format=csv,noheader"])
+    return visible_gpus(lines, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def visible_gpus(nvidia_smi_lines: list[str], visible: str | None) -> tuple[Gpu, ...]:
+    rows = [[field.strip() for field in line.split(",")] for line in nvidia_smi_lines]
+    cards = [Gpu(*row) for row in rows if len(row) == 3]
+    if visible is None:
+        return tuple(cards)
+    wanted = [name.strip() for name in visible.split(",") if name.strip()]
+    return tuple(
+        card
+        for index, card in enumerate(cards)
+        if any(name == str(index) or card.uuid.startswith(name) for name in wanted)
+    )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or the container's share of it."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+def _output_of(command: list[str]) -> list[str]:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return []

@@ -1,0 +1,132 @@
+"""One batch process of a probe, and the cells that it forks."""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.rules import endings
+from app.rules.text import clean, one_line
+from probe.contract import Backend, CellRequest, Device, ModelSource, Outcome, Scenario, Verdict
+from workers.probing.intake import Intake
+from workers.probing.limits import POLL_SECONDS, Limits, Watch
+from workers.probing.process import ProbeProcess
+
+START_SECONDS = 600.0
+_ANSWER_SECONDS = 20.0
+_MAX_LOG = 100_000
+
+
+class StoppedError(Exception):
+    """The work was called off: cancelled, taken over by another worker, or this one is shutting down."""
+
+
+class ProbeStartError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    model: ModelSource
+    files: Mapping[str, bytes]
+    backends: Sequence[Backend]
+    device: Device
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class CellRun:
+    outcome: Outcome
+    log: str = ""
+    seconds: float = 0.0
+
+
+class BatchProcess:
+    def __init__(self, probe: ProbeProcess, plan: BatchPlan, should_stop: Callable[[], bool]) -> None:
+        self.probe = probe
+        # False once the probe cannot be trusted with another cell.
+        self.usable = True
+        self._plan = plan
+        self._should_stop = should_stop
+        self._open = False
+
+    def run(self, backend: Backend, scenario: Scenario) -> CellRun:
+        probe, plan = self.probe, self._plan
+        self.usable = False
+        self._start()
+        probe.scratch.reset(plan.files)
+        probe.take_log()
+        request = CellRequest(plan.model, probe.model_folder, backend, scenario, plan.device, plan.limits.memory_bytes)
+        watch, intake, started = Watch(probe, plan.limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
+        probe.send("run", request=request)
+        ending = self._follow(watch, intake)
+        seconds, log = time.monotonic() - started, clean(probe.take_log(), _MAX_LOG)
+        if intake.outcome is not None:
+            return CellRun(endings.blame_machine_if_due(intake.outcome), log, seconds)
+        if intake.if_killed is not None:
+            intake.if_killed.reusable &= ending.verdict is Verdict.CRASH
+            return CellRun(intake.if_killed, log, seconds)
+        return CellRun(endings.outcome_of(ending, intake.stage), log, seconds)
+
+    def finish(self) -> bool:
+        """Ends the batch process. Returns whether the probe can serve another batch."""
+        if self.usable and self._open:
+            self.usable = False
+            with contextlib.suppress(ProbeStartError, StoppedError, OSError, RecursionError):
+                self.probe.send("close")
+                self._await("closed", _ANSWER_SECONDS)
+                self.probe.scratch.reset({})
+                self.usable = True
+        return self.usable
+
+    def _start(self) -> None:
+        if not self.probe.ready:
+            self._await("ready", START_SECONDS)
+            self.probe.scratch.keep_present_folders()
+            self.probe.ready = True
+        if not self._open:
+            self.probe.scratch.reset(self._plan.files)
+            self.probe.send(
+                "open", model=self._plan.model, folder=self.probe.model_folder, backends=self._plan.backends
+            )
+            self._await("opened", START_SECONDS)
+            self._open = True
+
+    def _await(self, name: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if self._should_stop():
+                raise StoppedError
+            event = self.probe.next_event(POLL_SECONDS)
+            if event and event["event"] == name:
+                return
+            if event:
+                last_line = self.probe.take_log().strip().rpartition("\n")[2]
+                raise ProbeStartError(one_line(f"The probe could not start in this environment: {last_line}"))
+        raise ProbeStartError(f"The probe did not start within {seconds:g} s.")
+
+    def _follow(self, watch: Watch, intake: Intake) -> endings.Ending:
+        while not self._should_stop():
+            event = self.probe.next_event(POLL_SECONDS)
+            if event and event["event"] == "exited":
+                # A script can write this event too, and must not run on beside the next cell.
+                self.usable = not watch.anything_running()
+                status = event.get("status")
+                return endings.died(status if isinstance(status, int) else None)
+            if event and event["event"] in ("closed", "gone"):
+                return endings.died(None)
+            if ending := watch.limit_passed(intake.stage):
+                watch.stop_cell()
+                self.usable = self._cell_has_gone(watch)
+                return ending
+            if event:
+                intake.take(event)
+        raise StoppedError
+
+    def _cell_has_gone(self, watch: Watch) -> bool:
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while time.monotonic() < deadline:
+            event = self.probe.next_event(POLL_SECONDS)
+            if event and event["event"] in ("exited", "closed", "gone"):
+                return event["event"] == "exited" and not watch.anything_running()
+        return False

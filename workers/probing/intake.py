@@ -1,0 +1,72 @@
+"""Follows one cell's events. This is the one place where the probe's output is validated and cleaned."""
+
+import dataclasses
+import math
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from app.rules.text import clean, one_line
+from probe.contract import Graph, Outcome, Stage, Verdict
+from workers.probing.streams import Event
+
+MAX_TEXT = 40_000
+MAX_LIST = 1_000
+MAX_GRAPHS = 500
+
+_OUTCOME = TypeAdapter(Outcome)
+_GRAPH = TypeAdapter(Graph)
+
+
+class Intake:
+    def __init__(self, max_graph_bytes: int) -> None:
+        self.stage = Stage.SETUP
+        self.outcome: Outcome | None = None
+        self.if_killed: Outcome | None = None
+        self._max_graph_bytes = max_graph_bytes
+        self._graph_bytes = 0
+
+    def take(self, event: Event) -> None:
+        try:
+            if event["event"] == "stage":
+                self.stage = Stage(event["stage"])
+                self.if_killed = self._start_outcome(event) if "outcome" in event else None
+            elif event["event"] == "outcome":
+                self.outcome = self._start_outcome(event)
+            elif event["event"] in ("graph", "oversize"):
+                self._add_graph(event)
+        except (KeyError, ValueError, RecursionError) as error:
+            summary = one_line(f"The probe sent an answer that cannot be read: {error}")
+            self.outcome = Outcome(Verdict.ERROR, summary, reusable=False)
+
+    def _start_outcome(self, event: Event) -> Outcome:
+        self._graph_bytes = 0
+        outcome = _OUTCOME.validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
+        return dataclasses.replace(outcome, summary=one_line(outcome.summary), graphs=[])
+
+    def _add_graph(self, event: Event) -> None:
+        outcome = self.outcome or self.if_killed
+        if outcome is None:
+            return
+        self._graph_bytes += event["size"]
+        if self._graph_bytes <= self._max_graph_bytes and len(outcome.graphs) < MAX_GRAPHS and "graph" in event:
+            outcome.graphs.append(_GRAPH.validate_python(_cleaned(event["graph"], event["size"], event["size"])))
+            return
+        warning = (
+            f"A graph was not stored: a result keeps at most {MAX_GRAPHS} graphs and "
+            f"{self._max_graph_bytes / 1e6:g} MB of them (CANITRACE_MAX_GRAPH_MB)."
+        )
+        if warning not in outcome.warnings:
+            outcome.warnings.insert(0, warning)
+
+
+def _cleaned(value: Any, max_text: int, max_list: int) -> Any:
+    if isinstance(value, str):
+        return clean(value, max_text)
+    if isinstance(value, list):
+        return [_cleaned(item, max_text, max_list) for item in value[:max_list]]
+    if isinstance(value, dict):
+        items = list(value.items())[:max_list]
+        return {clean(key, 100): _cleaned(item, max_text, max_list) for key, item in items}
+    # Postgres refuses NaN in JSON.
+    return None if isinstance(value, float) and not math.isfinite(value) else value

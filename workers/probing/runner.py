@@ -1,0 +1,78 @@
+"""Runs a batch's cells, each in a process of its own, and does not take a dead process's word for it."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+
+from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Verdict
+from workers.probing.batch import BatchPlan, BatchProcess, CellRun, ProbeStartError
+from workers.probing.pool import ProbePool
+from workers.probing.process import ProbeProcess, ProbeSpec
+
+# macOS's system libraries do not survive a fork once they are loaded.
+FORK_IS_SAFE = sys.platform == "linux"
+
+
+class CellRunner:
+    def __init__(
+        self, pool: ProbePool, spec: ProbeSpec, plan: BatchPlan, cold: bool, should_stop: Callable[[], bool]
+    ) -> None:
+        self._pool = pool
+        self._spec = spec
+        self._plan = plan
+        self._cold = cold or not FORK_IS_SAFE
+        self._should_stop = should_stop
+        self._warm: BatchProcess | None = None
+
+    def run(self, backend: Backend, scenario: Scenario) -> CellRun:
+        first = self._attempt(backend, scenario, cold=self._cold)
+        if first.outcome.verdict is Verdict.ERROR:
+            return self._attempt(backend, scenario, cold=True)
+        if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
+            return _settle(first, self._attempt(backend, scenario, cold=True))
+        return first
+
+    def close(self) -> None:
+        warm, self._warm = self._warm, None
+        if warm and warm.finish():
+            self._pool.put_back(warm.probe)
+        elif warm:
+            warm.probe.close()
+
+    def _attempt(self, backend: Backend, scenario: Scenario, cold: bool) -> CellRun:
+        try:
+            return self._run_cold(backend, scenario) if cold else self._run_warm(backend, scenario)
+        except ProbeStartError as error:
+            return CellRun(Outcome(Verdict.ERROR, str(error), reusable=False))
+        except (OSError, RecursionError) as error:
+            return CellRun(Outcome(Verdict.ERROR, f"The worker could not run the cell: {error}", reusable=False))
+
+    def _run_cold(self, backend: Backend, scenario: Scenario) -> CellRun:
+        probe = ProbeProcess(self._spec, warm=False)
+        try:
+            return BatchProcess(probe, self._plan, self._should_stop).run(backend, scenario)
+        finally:
+            probe.close()
+
+    def _run_warm(self, backend: Backend, scenario: Scenario) -> CellRun:
+        if self._warm is None:
+            self._warm = BatchProcess(self._pool.take(self._spec), self._plan, self._should_stop)
+        try:
+            return self._warm.run(backend, scenario)
+        finally:
+            if not self._warm.usable:
+                self.close()
+
+
+def _settle(first: CellRun, second: CellRun) -> CellRun:
+    """The brand-new process decides, unless it never got as far as the backend."""
+    if second.outcome.verdict is first.outcome.verdict:
+        run, check = second, Check("new process", CheckStatus.FAILED, "It happened again in a brand-new process.")
+    elif second.outcome.verdict in (Verdict.ERROR, Verdict.BROKEN):
+        run, check = first, Check("new process", CheckStatus.SKIPPED, f"Not confirmed. {second.outcome.summary}")
+    else:
+        detail = f"This is a second run, in a brand-new process. In the first: {first.outcome.summary}"
+        run, check = second, Check("new process", CheckStatus.NOTED, detail)
+    reusable = run.outcome.reusable and check.status is CheckStatus.FAILED
+    outcome = dataclasses.replace(run.outcome, checks=[*run.outcome.checks, check], reusable=reusable)
+    return dataclasses.replace(run, outcome=outcome)

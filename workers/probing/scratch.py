@@ -1,0 +1,74 @@
+"""The one folder that a probe may write to. It is wiped before every cell."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+FOLDERS = ("model", "home", "tmp", "cache", "shm")
+
+
+class Scratch:
+    def __init__(self, parent: Path) -> None:
+        parent.mkdir(parents=True, exist_ok=True)
+        with _locked(parent):
+            _remove_abandoned(parent)
+            self.path = Path(tempfile.mkdtemp(dir=parent))
+            # The lock ends with this process, however that ends, and so tells others when the folder is abandoned.
+            self._lock = os.open(self.path, os.O_RDONLY)
+            fcntl.flock(self._lock, fcntl.LOCK_SH)
+        for name in FOLDERS:
+            (self.path / name).mkdir()
+        self.keep_present_folders()
+
+    def keep_present_folders(self) -> None:
+        """The sandbox's mount points are among them, as are folders that torch makes once and then counts on."""
+        self._kept = {Path(folder) for folder, _, _ in os.walk(self.path)}
+
+    def reset(self, model_files: Mapping[str, bytes]) -> None:
+        _empty(self.path, self._kept)
+        for folder in self._kept:
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, content in model_files.items():
+            path = self.path / "model" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def remove(self) -> None:
+        _remove(self.path)
+        os.close(self._lock)
+
+
+def _empty(folder: Path, kept: set[Path]) -> None:
+    # A script may have taken its own permissions away.
+    folder.chmod(0o700)
+    for entry in folder.iterdir():
+        if entry.is_symlink() or not entry.is_dir():
+            entry.unlink()
+            continue
+        _empty(entry, kept)
+        if entry not in kept:
+            entry.rmdir()
+
+
+def _remove(folder: Path) -> None:
+    with contextlib.suppress(OSError, RecursionError):
+        _empty(folder, set())
+        shutil.rmtree(folder)
+
+
+def _remove_abandoned(parent: Path) -> None:
+    for folder in parent.iterdir():
+        with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_NB):
+            _remove(folder)
+
+
+def _locked(folder: Path, flags: int = 0) -> contextlib.ExitStack:
+    with contextlib.ExitStack() as stack:
+        descriptor = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        return stack.pop_all()
