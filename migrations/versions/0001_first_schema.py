@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("interpreter", sa.Text(), nullable=True),
         sa.Column("torch", sa.Text(), nullable=True),
         sa.Column("transformers", sa.Text(), nullable=True),
+        sa.Column("removed", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_environments")),
         sa.UniqueConstraint("digest", name=op.f("uq_environments_digest")),
@@ -53,6 +54,7 @@ def upgrade() -> None:
         sa.Column("gpu", sa.Text(), nullable=True),
         sa.Column("driver", sa.Text(), nullable=True),
         sa.Column("compiler", sa.Text(), nullable=True),
+        sa.Column("sandboxed", sa.Boolean(), nullable=False),
         sa.Column("probe", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_setups")),
         sa.UniqueConstraint("digest", name=op.f("uq_setups_digest")),
@@ -102,6 +104,7 @@ def upgrade() -> None:
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("host", sa.Text(), nullable=False),
         sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("extras", sa.JSON(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("size_bytes", INTEGER, nullable=False),
@@ -110,7 +113,9 @@ def upgrade() -> None:
             ["environment_id"], ["environments.id"], name=op.f("fk_installations_environment_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_installations")),
-        sa.UniqueConstraint("host", "folder", name=op.f("uq_installations_host_folder")),
+        sa.UniqueConstraint(
+            "host", "folder", "environment_id", name=op.f("uq_installations_host_folder_environment_id")
+        ),
     )
     op.create_index(op.f("ix_installations_environment_id"), "installations", ["environment_id"], unique=False)
     op.create_table(
@@ -120,6 +125,8 @@ def upgrade() -> None:
         sa.Column("request_digest", sa.Text(), nullable=False),
         sa.Column("submitter_id", INTEGER, nullable=True),
         sa.Column("by_admin", sa.Boolean(), nullable=False),
+        sa.Column("backends", sa.JSON(), nullable=False),
+        sa.Column("scenarios", sa.JSON(), nullable=False),
         sa.Column("timeout_seconds", sa.Double(), nullable=False),
         sa.Column("fresh", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -149,6 +156,7 @@ def upgrade() -> None:
         sa.Column("variant", sa.Text(), nullable=False),
         sa.Column("python", sa.Text(), nullable=False),
         sa.Column("packages", sa.JSON(), nullable=False),
+        sa.Column("sizes", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["environment_id"], ["environments.id"], name=op.f("fk_pins_environment_id"), ondelete="CASCADE"
         ),
@@ -156,9 +164,17 @@ def upgrade() -> None:
         sa.UniqueConstraint("environment_id", "variant", name=op.f("uq_pins_environment_id_variant")),
     )
     op.create_table(
+        "suites",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("owner_id", INTEGER, nullable=True),
+        sa.ForeignKeyConstraint(["owner_id"], ["tokens.id"], name=op.f("fk_suites_owner_id")),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_suites")),
+    )
+    op.create_table(
         "tracks",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("resolved_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_tracks_environment_id")),
@@ -204,10 +220,21 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "suite_members",
+        sa.Column("suite", sa.Text(), nullable=False),
+        sa.Column("model_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name=op.f("fk_suite_members_model_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["suite"], ["suites.name"], name=op.f("fk_suite_members_suite"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("suite", "model_id", name=op.f("pk_suite_members")),
+    )
+    op.create_index(op.f("ix_suite_members_model_id"), "suite_members", ["model_id"], unique=False)
+    op.create_table(
         "batches",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("lane_id", INTEGER, nullable=False),
-        sa.Column("revision_id", INTEGER, nullable=False),
+        sa.Column("revision_id", INTEGER, nullable=True),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("attempt", INTEGER, nullable=False),
         sa.Column("losses", INTEGER, nullable=False),

@@ -1,0 +1,56 @@
+"""What goes with each torch release: a transformers, a Python and the other packages of a managed environment."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+OLDEST_TORCH = Version("2.1")
+OLDEST_PYTHON = "3.9"
+
+
+@dataclass(frozen=True)
+class Companions:
+    # None stands for the newest release.
+    transformers: str | None
+    # Wheels often come out for a new Python some releases before torch.compile runs on it.
+    newest_python: str
+    required: tuple[str, ...]
+    # Left out, one by one, where the platform has no wheel.
+    optional: tuple[str, ...]
+
+
+# These releases were built against numpy 1, and their inductor imports pkg_resources.
+_OLD = ("numpy<2", "setuptools<70")
+_NEW = ("numpy", "setuptools")
+_ONNX_2024 = ("onnx==1.16.2", "onnxruntime==1.19.2", "onnxscript==0.1.0")
+_ONNX_EARLY_2025 = ("onnx==1.17.0", "onnxruntime==1.22.0", "onnxscript==0.2.7")
+_ONNX_LATE_2025 = ("onnx==1.19.1", "onnxruntime==1.23.2", "onnxscript==0.5.6")
+_ONNX_NEWEST = ("onnx", "onnxruntime", "onnxscript")
+_FOR_MODELS = ("pillow", "scipy")
+
+# Each row holds up to the series that it names. Neighbours share a transformers wherever they can, so that a change
+# between two columns is torch's.
+_UP_TO: dict[tuple[int, int], Companions] = {
+    (2, 2): Companions("4.37.2", "3.11", _OLD, _ONNX_2024 + _FOR_MODELS),
+    (2, 3): Companions("4.44.2", "3.11", _OLD, _ONNX_2024 + _FOR_MODELS),
+    (2, 4): Companions("4.44.2", "3.12", _NEW, _ONNX_2024 + _FOR_MODELS),
+    (2, 5): Companions("4.57.3", "3.12", _NEW, _ONNX_EARLY_2025 + _FOR_MODELS),
+    (2, 7): Companions("4.57.3", "3.13", _NEW, _ONNX_EARLY_2025 + _FOR_MODELS),
+    (2, 9): Companions("4.57.3", "3.13", _NEW, _ONNX_LATE_2025 + _FOR_MODELS),
+    (2, 16): Companions("5.27.1", "3.14", _NEW, _ONNX_NEWEST + _FOR_MODELS),
+}
+_BEYOND_THE_TABLE = Companions(None, "3.14", _NEW, _ONNX_NEWEST + _FOR_MODELS)
+
+
+def companions(torch: Version) -> Companions:
+    series = (torch.major, torch.minor)
+    return next((row for last, row in _UP_TO.items() if series <= last), _BEYOND_THE_TABLE)
+
+
+def suitable_pythons(torch: Version, with_wheels: Iterable[str]) -> list[str]:
+    """The Python versions to build on, best first: from 3.11 upwards, as those have the most wheels, then older."""
+    known = sorted((python for python in with_wheels if Version(python) >= Version(OLDEST_PYTHON)), key=Version)
+    proven = [python for python in known if Version(python) <= Version(companions(torch).newest_python)] or known[:1]
+    older = [python for python in proven if Version(python) < Version("3.11")]
+    return proven[len(older) :] + older[::-1]

@@ -1,0 +1,208 @@
+"""Tracks, and the environments that they point at."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from packaging.version import Version
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, NotFoundError, UnavailableError, unknown
+from app.rules.specs import EXAMPLES, Spec, SpecKind, check_track_name, parse_spec
+from app.services import interpreters
+from app.services.commands import Commands
+from app.services.resolution import Pair, look_up_pair, spelled_pair
+from app.settings import Settings
+from app.store.database import Database, upsert
+from app.store.tables.base import now
+from app.store.tables.environments import Environment, EnvironmentKind, Installation, InstallationState, Pin, Track
+from app.store.tables.jobs import Lane
+
+# How long an answer for `latest` or `nightly` stands.
+FRESH_FOR = timedelta(hours=1)
+
+
+class InstallationView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    environment_id: int
+    host: str
+    state: InstallationState
+    message: str
+    size_bytes: int
+    # Empty for the environment itself; otherwise these are a model's requirements, installed beside it.
+    extras: list[str]
+    updated_at: datetime
+
+
+class TrackView(BaseModel):
+    id: int
+    name: str
+    spec: str
+    environment_id: int
+    kind: EnvironmentKind
+    torch: str | None
+    transformers: str | None
+    interpreter: str | None
+    installations: list[InstallationView]
+
+
+def resolve(
+    database: Database, settings: Settings, text: str, name: str | None = None, *, refresh: bool = False
+) -> Track:
+    """The track for a spec, made or moved as needed. `refresh` asks the index even if the last answer still stands."""
+    spec = parse_spec(text)
+    name = spec.name if name is None else check_track_name(name, spec)
+    with database.read() as session:
+        known = _track_named(session, spec.name)
+        if spec.kind is SpecKind.TRACK:
+            if known is None:
+                raise _no_such_track(session, spec.name, f" An environment can also be {EXAMPLES}.")
+            spec = parse_spec(known.spec)
+        known = known or _track_named(session, name)
+    if known is not None and known.spec != spec.name:
+        known = None
+
+    if spec.interpreter is not None:
+        return _point(database, name, spec, _adopted(settings, spec.interpreter))
+    if known is not None and not refresh and not (spec.moves and now() - known.resolved_at > FRESH_FOR):
+        return known if known.name == name else _point(database, name, spec, _same_as(known.environment))
+    try:
+        columns = _managed(_pair(database, settings, spec))
+    except UnavailableError:
+        if known is None:
+            raise
+        # The last answer stands for another while, so that not every job waits for a network that is down.
+        columns = _same_as(known.environment)
+    return _point(database, name, spec, columns)
+
+
+def list_tracks(session: Session) -> list[TrackView]:
+    tracks = sorted(session.scalars(sa.select(Track)), key=version_key)
+    copies = defaultdict(list)
+    for installation in installations(session, {track.environment_id for track in tracks}):
+        copies[installation.environment_id].append(installation)
+    return [
+        TrackView(
+            id=track.id,
+            name=track.name,
+            spec=track.spec,
+            environment_id=track.environment_id,
+            kind=track.environment.kind,
+            torch=track.environment.torch,
+            transformers=track.environment.transformers,
+            interpreter=track.environment.interpreter,
+            installations=copies[track.environment_id],
+        )
+        for track in tracks
+    ]
+
+
+def version_key(track: Track | TrackView) -> tuple[bool, Version, Version, str]:
+    """Oldest torch first, whatever its build. An interpreter that no worker has seen yet goes last."""
+    versions = track.environment if isinstance(track, Track) else track
+    return versions.torch is None, _public(versions.torch), _public(versions.transformers), track.name
+
+
+def installations(session: Session, environment_ids: Iterable[int]) -> list[InstallationView]:
+    query = sa.select(Installation).where(Installation.environment_id.in_(list(environment_ids)))
+    return [InstallationView.model_validate(row) for row in session.scalars(query.order_by(Installation.id))]
+
+
+def needs_download(session: Session, environment_id: int) -> bool:
+    """Whether it is a managed environment that no worker is known to have built."""
+    if session.get_one(Environment, environment_id).kind is EnvironmentKind.ADOPTED:
+        return False
+    copies = installations(session, [environment_id])
+    return not any(copy.state is InstallationState.READY and not copy.extras for copy in copies)
+
+
+def remove_track(session: Session, name: str) -> Environment:
+    """Takes a column away. Results stay; workers delete the environment's files once no track points at it."""
+    track = _track_named(session, name.strip()) or _track_named(session, parse_spec(name).name)
+    if track is None:
+        raise _no_such_track(session, name)
+    job_id = session.scalar(sa.select(Lane.job_id).where(Lane.track_id == track.id, Lane.open).limit(1))
+    if job_id is not None:
+        raise BadInputError(f"Job {job_id} still has cells to run on {track.name}. Wait for it, or cancel it.")
+    environment = track.environment
+    session.execute(sa.delete(Track).where(Track.id == track.id))
+    tracked = sa.exists().where(Track.environment_id == environment.id)
+    busy = sa.exists().where(Lane.environment_id == environment.id, Lane.open)
+    if not session.scalar(sa.select(tracked | busy)):
+        environment.removed = True
+        session.execute(sa.delete(Pin).where(Pin.environment_id == environment.id))
+    return environment
+
+
+def _pair(database: Database, settings: Settings, spec: Spec) -> Pair:
+    if pair := spelled_pair(spec):
+        with database.read() as session:
+            if session.scalar(sa.select(sa.exists().where(Environment.digest == _managed(pair)["digest"]))):
+                return pair
+    return look_up_pair(settings, spec)
+
+
+def _managed(pair: Pair) -> dict[str, Any]:
+    return {
+        "digest": _digest(pair.requirements),
+        "kind": EnvironmentKind.MANAGED,
+        "requirements": pair.requirements,
+        "torch": pair.torch,
+        "transformers": pair.transformers,
+    }
+
+
+def _adopted(settings: Settings, path: str) -> dict[str, Any]:
+    if settings.clustered:
+        return {"digest": _digest(path), "kind": EnvironmentKind.ADOPTED, "interpreter": path}
+    python = interpreters.python_at(path)
+    found = interpreters.inspect_for_adoption(python, Commands())
+    return {
+        "digest": _digest(str(python)),
+        "kind": EnvironmentKind.ADOPTED,
+        "interpreter": str(python),
+        "torch": found.torch,
+        "transformers": found.packages.get("transformers"),
+    }
+
+
+def _same_as(environment: Environment) -> dict[str, Any]:
+    return {"digest": environment.digest, "kind": environment.kind}
+
+
+def _point(database: Database, name: str, spec: Spec, columns: dict[str, Any]) -> Track:
+    columns = columns | {"removed": False}
+    with database.write() as session:
+        environment = upsert(session, Environment).values(columns)
+        session.execute(environment.on_conflict_do_update(index_elements=["digest"], set_=columns))
+        environment_id = session.scalar(sa.select(Environment.id).where(Environment.digest == columns["digest"]))
+        pointing = {"spec": spec.name, "environment_id": environment_id, "resolved_at": now()}
+        track = upsert(session, Track).values(name=name, **pointing)
+        session.execute(track.on_conflict_do_update(index_elements=["name"], set_=pointing))
+        return session.scalars(sa.select(Track).where(Track.name == name)).one()
+
+
+def _track_named(session: Session, name: str) -> Track | None:
+    return session.scalar(sa.select(Track).where(Track.name == name)) if name.isprintable() else None
+
+
+def _no_such_track(session: Session, name: str, advice: str = "") -> NotFoundError:
+    names = dict.fromkeys([*session.scalars(sa.select(Track.name)), *(["latest", "nightly"] if advice else [])])
+    return NotFoundError(f"{unknown('environment', name, names)}{advice}")
+
+
+def _digest(identity: object) -> str:
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+
+
+def _public(text: str | None) -> Version:
+    try:
+        return Version(Version(text or "0").public)
+    except ValueError:
+        return Version("0")

@@ -1,0 +1,99 @@
+"""A package's releases, as the user's own indexes have them."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+
+from packaging import tags
+from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+
+from app.rules.pairs import OLDEST_PYTHON, OLDEST_TORCH
+from app.rules.requirements import parse_requirement
+from app.rules.uv_messages import NoSolutionError
+from app.services.uv import Uv
+from app.settings import Settings
+
+# uv retries three times by default, which makes someone with no network wait ten seconds to be told so.
+_ONE_RETRY = {"UV_HTTP_RETRIES": "1"}
+_LOOK_UP_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Release:
+    # Without a build's label such as +cpu.
+    version: Version
+    # The Python versions for which it has a wheel on this platform.
+    pythons: frozenset[str]
+
+
+def list_releases(settings: Settings, package: str, versions: str = "") -> list[Version]:
+    """Oldest first: the releases in a range such as `>=2.3,<2.9` that have a wheel and are not yanked.
+
+    Each one costs a run of uv, so give a range for a package with hundreds.
+    """
+    return [release.version for release in _installable(settings, package, versions)][::-1]
+
+
+def last_series(settings: Settings, package: str, count: int) -> list[Version]:
+    """Oldest first: the last patch release of each of the newest `count` series, such as 2.7.1 and 2.8.0."""
+    found: list[Version] = []
+    for _ in range(count):
+        older = f"<{found[0].major}.{found[0].minor}" if found else ""
+        newest = [release.version for release in islice(_installable(settings, package, older), 1)]
+        if not newest:
+            break
+        found = newest + found
+    return found
+
+
+def _installable(settings: Settings, package: str, versions: str) -> Iterator[Release]:
+    requirement = parse_requirement(package + versions)
+    if requirement.name == "torch":
+        requirement.specifier &= f">={OLDEST_TORCH}"
+    for release in newest_first(Uv(settings), requirement.name, requirement.specifier):
+        # In a cluster the workers may be of another platform than this machine.
+        if (release.pythons or settings.clustered) and not release.version.is_prerelease:
+            yield release
+
+
+def newest_first(uv: Uv, package: str, versions: SpecifierSet, links: Sequence[str] = ()) -> Iterator[Release]:
+    """Releases with a wheel for any platform. uv cannot list them, so it is asked for one after another."""
+    minor = Version(OLDEST_PYTHON).minor
+    below: list[str] = []
+    while True:
+        options = ["--no-deps", "--no-build", "--universal", f"--python-version=3.{minor}"]
+        requirements = [f"{package}{versions}", *below]
+        try:
+            found = uv.compile(
+                f"look up {package}", requirements, options, links=links, variables=_ONE_RETRY, timeout=_LOOK_UP_SECONDS
+            )
+        except NoSolutionError as error:
+            # uv wants an answer for every Python from the given one on, and says so when a release needs a later one.
+            needed = [int(each) for each in re.findall(r"Python>=3\.(\d+)", str(error)) if int(each) > minor]
+            if not needed:
+                return
+            minor = min(needed)
+            continue
+        version = max(Version(Version(each.version).public) for each in found)
+        wheels = [name for each in found if Version(each.version).public == version.public for name in each.wheels]
+        yield Release(version, frozenset(python for name in wheels for python in pythons_of(name)))
+        below = [f"{package}<{version}"]
+
+
+def pythons_of(wheel: str) -> set[str]:
+    """The Python versions that can install this wheel on this platform."""
+    wheel_tags = parse_wheel_filename(wheel)[3]
+    minors = range(Version(OLDEST_PYTHON).minor, sys.version_info.minor + 10)
+    return {f"3.{minor}" for minor in minors if not wheel_tags.isdisjoint(_supported_tags(minor))}
+
+
+@cache
+def _supported_tags(minor: int) -> frozenset[tags.Tag]:
+    platforms = list(tags.platform_tags())
+    cpython = tags.cpython_tags((3, minor), [f"cp3{minor}"], platforms)
+    return frozenset([*cpython, *tags.compatible_tags((3, minor), f"cp3{minor}", platforms)])
