@@ -1,0 +1,106 @@
+"""Finds the full-size config of an architecture name, a config.json or a hub repository."""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import json
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from ...contract import ModelKind, ModelSource
+from ..subject import NotAvailableError
+from .defaults import complete_defaults
+from .errors import ModelSourceError, one_line, raise_if_package_is_missing
+from .special_cases import special_case
+
+
+def load_config(source: ModelSource, folder: str) -> tuple[Any, list[str]]:
+    """The config, and the steps taken to complete it."""
+    if source.kind is ModelKind.ARCHITECTURE:
+        return _default_config(model_type_of(source, folder))
+    fields = read_fields(source, folder)
+    try:
+        if source.remote_code and "AutoConfig" in fields.get("auto_map", {}):
+            return transformers.AutoConfig.from_pretrained(repository(source, folder), trust_remote_code=True), []
+        return transformers.CONFIG_MAPPING[model_type_of(source, folder)].from_dict(fields), []
+    except (NotAvailableError, ModelSourceError):
+        raise
+    except Exception as error:
+        raise_if_package_is_missing(error, "This config")
+        raise ModelSourceError(
+            f"transformers {transformers.__version__} refuses this config. {one_line(error)}"
+        ) from error
+
+
+def model_type_of(source: ModelSource, folder: str) -> str:
+    """A model type that this transformers has."""
+    known = list(transformers.CONFIG_MAPPING.keys())
+    fields = {} if source.kind is ModelKind.ARCHITECTURE else read_fields(source, folder)
+    name = str(fields.get("model_type", source.architecture))
+    if name in known:
+        return name
+    # Nobody remembers which types are spelled with a hyphen.
+    spellings = {_plain(one): one for one in known}
+    if not fields and _plain(name) in spellings:
+        return str(spellings[_plain(name)])
+    message = f"transformers {transformers.__version__} has no architecture {name!r}."
+    if "auto_map" in fields:
+        raise NotAvailableError(f"{message} The model brings its own code: allow remote code to run it.")
+    nearest = difflib.get_close_matches(name.lower(), known, n=1)
+    raise NotAvailableError(f"{message} The nearest is {nearest[0]!r}." if nearest else message)
+
+
+def repository(source: ModelSource, folder: str) -> str:
+    """The local folder that holds the config, and any weights or code."""
+    return str(_config_file(source, folder).parent)
+
+
+def read_fields(source: ModelSource, folder: str) -> dict[str, Any]:
+    path = _config_file(source, folder)
+    try:
+        # Given bytes, json works out the encoding and skips a byte order mark.
+        fields = json.loads(path.read_bytes(), object_hook=_special_float)
+    except (OSError, ValueError) as error:
+        raise ModelSourceError(f"{path.name} cannot be read as JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise ModelSourceError(f"{path.name} must hold a JSON object, not {type(fields).__name__}.")
+    if not isinstance(fields.get("model_type"), str):
+        if "tokenizer_class" in fields or "added_tokens_decoder" in fields or "model_max_length" in fields:
+            raise ModelSourceError(f"{path.name} is a tokenizer's config. Use the model's config.json.")
+        raise ModelSourceError(f'{path.name} has no "model_type", so it names no transformers architecture.')
+    return fields
+
+
+def _special_float(entry: dict[str, Any]) -> Any:
+    """transformers 5 saves infinity as {"__float__": "Infinity"}."""
+    return float(entry["__float__"]) if list(entry) == ["__float__"] else entry
+
+
+def _config_file(source: ModelSource, folder: str) -> Path:
+    if source.kind is not ModelKind.HUB:
+        return Path(folder, source.entry or "config.json")
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(str(source.hub_id), "config.json", revision=source.hub_commit)
+    if not isinstance(path, str):
+        raise NotAvailableError(f"The config.json of {source.hub_id} is not in the local hub cache.", reusable=False)
+    return Path(path)
+
+
+def _default_config(model_type: str) -> tuple[Any, list[str]]:
+    fields = special_case(model_type).defaults
+    try:
+        config = transformers.CONFIG_MAPPING[model_type](**copy.deepcopy(fields))
+    except Exception as error:
+        raise_if_package_is_missing(error, model_type)
+        message = f"{model_type} has no usable default config: give a config.json or a hub id. {one_line(error)}"
+        raise NotAvailableError(message) from error
+    steps = [f"{key}: {value!r}" for key, value in fields.items()] + complete_defaults(config)
+    return config, [f"{step}, to complete the default config" for step in steps]
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")

@@ -1,0 +1,113 @@
+"""Chooses the class to build: a task's, a named one, the config's own, or the bare model."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import re
+from typing import Any
+
+import transformers
+from transformers.models.auto import modeling_auto
+
+from ...contract import ModelSource
+from ..subject import NotAvailableError
+from .configs import model_type_of, repository
+from .errors import raise_if_package_is_missing
+
+BASE = "base"
+_SYNONYMS = {
+    "text-generation": "causal-lm",
+    "fill-mask": "masked-lm",
+    "text-classification": "sequence-classification",
+    "text2text-generation": "seq2seq-lm",
+    "feature-extraction": BASE,
+}
+
+
+def base_model_types() -> list[str]:
+    return sorted(modeling_auto.MODEL_MAPPING_NAMES)
+
+
+def import_architecture(source: ModelSource, folder: str) -> None:
+    model_type = model_type_of(source, folder)
+    import_class(class_name(model_type, source.head, None), transformers.CONFIG_MAPPING[model_type])
+
+
+def class_name(model_type: str, head: str | None, saved_as: list[str] | None) -> str:
+    tasks = _tasks_of(model_type)
+    if head is None:
+        own = [name for name in saved_as or [] if name in dir(transformers)]
+        for name in (*own, tasks.get(BASE), *tasks.values()):
+            if name:
+                return name
+        raise NotAvailableError(f"{model_type} is only a part of another architecture: name the whole, or a class.")
+    by_spelling = {task.replace("-", ""): name for task, name in tasks.items()}
+    spelling = re.sub(r"^automodel(for)?|[-_ ]", "", _SYNONYMS.get(head, head).lower()) or BASE
+    if spelling in by_spelling:
+        return by_spelling[spelling]
+    if head[:1].isupper() and head in dir(transformers):
+        return head
+    nearest = difflib.get_close_matches(head, [*tasks, *tasks.values()], n=1)
+    hint = f" The nearest is {nearest[0]!r}." if nearest else ""
+    raise NotAvailableError(
+        f"{model_type} has no head {head!r} in transformers {transformers.__version__}.{hint}"
+        f" Its heads are: {', '.join(tasks)}."
+    )
+
+
+def model_class(source: ModelSource, folder: str, config: Any) -> Any:
+    if source.remote_code and (reference := _remote_reference(config, source.head)):
+        from transformers.dynamic_module_utils import get_class_from_dynamic_module
+
+        try:
+            return get_class_from_dynamic_module(reference, repository(source, folder))
+        except ImportError as error:
+            raise_if_package_is_missing(error, reference)
+            raise
+    model_type = source.architecture or config.model_type
+    if model_type not in transformers.CONFIG_MAPPING:
+        model_type = config.model_type
+    return import_class(class_name(model_type, source.head, config.architectures), type(config))
+
+
+def import_class(name: str, config_class: Any) -> Any:
+    try:
+        # The tables name a few classes that the package does not export.
+        home = importlib.import_module(config_class.__module__.replace(".configuration_", ".modeling_"))
+    except ImportError:
+        home = transformers
+    try:
+        found = getattr(home, name, None) or getattr(transformers, name)
+        # A stand-in for a class whose package is missing raises when it is touched.
+        found._from_config  # noqa: B018
+    except Exception as error:
+        raise_if_package_is_missing(error, name)
+        raise NotAvailableError(f"transformers {transformers.__version__} has no model class {name}.") from error
+    return found
+
+
+def _tasks_of(model_type: str) -> dict[str, str]:
+    """The class for each task, such as {"causal-lm": "LlamaForCausalLM"}, read from transformers' own tables."""
+    tasks = {}
+    for table, classes in vars(modeling_auto).items():
+        match = re.fullmatch(r"MODEL_(?:FOR_(\w+)_)?MAPPING_NAMES", table)
+        if match and model_type in classes:
+            task = (match[1] or BASE).lower().replace("_", "-")
+            task = task.replace("seq-to-seq-causal-lm", "seq2seq-lm").replace("seq-2-seq", "seq2seq")
+            names = classes[model_type]
+            tasks[task] = names if isinstance(names, str) else names[0]
+    return tasks
+
+
+def _remote_reference(config: Any, head: str | None) -> str | None:
+    """Such as "modeling_x.XForCausalLM", when the repository has code for this head."""
+    references = {key: value for key, value in getattr(config, "auto_map", {}).items() if key.startswith("AutoModel")}
+    wanted = [head] if head else [*(config.architectures or []), BASE]
+    for name in wanted:
+        spelling = re.sub(r"[-_ ]", "", _SYNONYMS.get(name, name).lower())
+        for auto_class, reference in references.items():
+            task = re.sub(r"^automodel(for)?", "", auto_class.lower()) or BASE
+            if spelling in (task, auto_class.lower(), reference.rpartition(".")[2].lower().replace("_", "")):
+                return str(reference)
+    return None if head else next(iter(references.values()), None)

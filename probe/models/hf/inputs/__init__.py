@@ -1,0 +1,33 @@
+"""Makes inputs from the names in a forward signature and the sizes in a config."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from .audio import audio_layouts
+from .form import Form, Inputs, Layout, Size
+from .others import other_layouts
+from .text import decoder_layouts, text_inputs
+from .vision import vision_layouts
+
+# No length equals a batch size, a head count or a width: a tracer would take equal sizes for the same one.
+EXAMPLE = Size(batch=2, length=14)
+OTHER_SIZES = (Size(3, 21), Size(5, 13), Size(6, 29))
+
+
+def candidate_layouts(model: Any) -> list[tuple[Layout, ...]]:
+    """The ways in which this model might want its inputs, likeliest first."""
+    form = Form(model, EXAMPLE)
+    kinds = (vision_layouts(form), audio_layouts(form), other_layouts(form), decoder_layouts(form))
+    return list(itertools.product(*(layouts for layouts in kinds if layouts)))
+
+
+def make_inputs(model: Any, layouts: tuple[Layout, ...], size: Size) -> Inputs:
+    form = Form(model, size)
+    inputs: Inputs = {}
+    for layout in layouts:
+        inputs.update(layout(form))
+    # Text comes last, as it holds a placeholder for each feature of an image or a sound.
+    inputs = {**text_inputs(form, inputs), **inputs}
+    return {name: inputs[name] for name in [*form.names, *inputs] if name in inputs}

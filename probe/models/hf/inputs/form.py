@@ -1,0 +1,73 @@
+"""What an input maker knows of the model and of the batch that it is asked for."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from ..config_parts import Part, first_in, parts_of
+
+# Short enough that no row of a windowed mask is left with padding alone.
+PADDING = 3
+
+Inputs = dict[str, Any]
+
+
+class Size(NamedTuple):
+    batch: int
+    # In tokens. Audio is scaled from it.
+    length: int
+
+
+class Form:
+    def __init__(self, model: Any, size: Size) -> None:
+        self.model = model
+        self.batch, self.length = size
+        self.parts = parts_of(model.config)
+        parameters = inspect.signature(model.forward).parameters.values()
+        named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+        self.names = [one.name for one in named]
+        self.required = [one.name for one in named if one.default is one.empty]
+        self._generator = torch.Generator().manual_seed(self.batch * 1000 + self.length)
+
+    def takes(self, *names: str) -> str | None:
+        """The first of these arguments that forward has."""
+        return next((name for name in names if name in self.names), None)
+
+    def accepted(self, **inputs: Any) -> Inputs:
+        return {name: value for name, value in inputs.items() if name in self.names}
+
+    def value(self, *keys: str, within: tuple[str, ...] = (), default: Any = None) -> Any:
+        """A config field, sought first in the parts whose path holds one of the words `within`."""
+        found = first_in(self.parts_within(*within), *keys)
+        found = first_in(self.parts, *keys) if found is None else found
+        return default if found is None else found
+
+    def parts_within(self, *words: str) -> list[Part]:
+        return [part for word in words for part in self.parts if word in part.path]
+
+    def normal(self, *shape: int) -> Any:
+        return torch.randn(shape, generator=self._generator)
+
+    def uniform(self, *shape: int) -> Any:
+        return torch.rand(shape, generator=self._generator)
+
+    def integers(self, low: int, high: int, *shape: int) -> Any:
+        return torch.randint(low, high, shape, generator=self._generator)
+
+    def mask(self, length: int, padding: int = PADDING) -> Any:
+        """Ones, with padding at the end of the last row."""
+        mask = torch.ones(self.batch, length, dtype=torch.long)
+        mask[-1, max(1, length - padding) :] = 0
+        return mask
+
+
+# One way to lay out one kind of input. Where models differ, several are tried.
+Layout = Callable[[Form], Inputs]
+
+
+def rows(row: Any, count: int) -> Any:
+    return torch.tensor([row] * count)

@@ -1,0 +1,86 @@
+"""Token ids, their mask, and the arguments that have an entry for each token."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..config_parts import is_size
+from ..shrinking.sizes import special_tokens
+from .form import PADDING, Form, Inputs, Layout
+from .placeholders import placeholders
+
+_TEXT = ("text", "language", "llm")
+
+
+def text_inputs(form: Form, media: Inputs) -> Inputs:
+    if not form.takes("input_ids") or "input_ids" in media:
+        return {}
+    marks = placeholders(form, media)
+    length = form.length + len(marks)
+    ids = token_ids(form, length)
+    ids[:, 1 : 1 + len(marks)] = torch.tensor(marks, dtype=torch.long)
+    mask = form.mask(length)
+    _end_and_pad(form, ids, mask)
+    return {"input_ids": ids, **form.accepted(attention_mask=mask), **_per_token(form, ids)}
+
+
+def token_ids(form: Form, length: int, *keys: str) -> Any:
+    """Ordinary tokens: a stray end token or image token would change what the model does."""
+    vocabulary = vocabulary_size(form, *keys)
+    special = special_tokens(form.parts)
+    ordinary = [token for token in range(min(vocabulary, 200)) if token not in special] or [0]
+    return torch.tensor(ordinary)[form.integers(0, len(ordinary), form.batch, length)]
+
+
+def vocabulary_size(form: Form, *keys: str) -> int:
+    size = form.value(*keys, "vocab_size", "src_vocab_size", "text_vocab_size", within=_TEXT)
+    return int(size) if is_size(size) else 200
+
+
+def decoder_layouts(form: Form) -> list[Layout]:
+    if not form.takes("decoder_input_ids"):
+        return []
+    # BLIP-2 and its like have this argument whichever kind of language model they hold.
+    if form.value("use_decoder_only_language_model"):
+        return []
+    return [_decoder_tokens]
+
+
+def _decoder_tokens(form: Form) -> Inputs:
+    length = form.length - 3
+    ids = token_ids(form, length, "tgt_vocab_size")
+    return form.accepted(decoder_input_ids=ids, decoder_attention_mask=form.mask(length))
+
+
+def _end_and_pad(form: Form, ids: Any, mask: Any) -> None:
+    """As a tokenizer would. CLIP and the classifiers pool at these tokens."""
+    vocabulary = vocabulary_size(form)
+    end, pad = (form.value(key, within=_TEXT) for key in ("eos_token_id", "pad_token_id"))
+    end = end[0] if isinstance(end, (list, tuple)) and end else end
+    has_pad = type(pad) is int and 0 <= pad < vocabulary
+    if type(end) is int and 0 <= end < vocabulary and not (has_pad and end == pad):
+        ids[:-1, -1] = end
+        ids[-1, -1 - PADDING] = end
+    if has_pad:
+        ids[mask == 0] = pad
+
+
+def _per_token(form: Form, ids: Any) -> Inputs:
+    batch, length = ids.shape
+    inputs = {}
+    is_image = ids == form.value("image_token_id", "image_token_index", default=-1)
+    if form.takes("token_type_ids") and form.value("type_vocab_size", default=0) in range(2, 100):
+        inputs["token_type_ids"] = (torch.arange(length) >= length // 2).long().repeat(batch, 1)
+    elif form.takes("token_type_ids") and is_image.any():
+        inputs["token_type_ids"] = is_image.long()
+    if is_image.any():
+        inputs.update(form.accepted(mm_token_type_ids=is_image.long(), moe_mm_token_type_ids=is_image.long()))
+    if form.takes("bbox"):
+        corner = form.integers(0, 400, batch, length, 2)
+        boxes = torch.cat([corner, corner + form.integers(1, 400, batch, length, 2)], dim=-1)
+        inputs["bbox"] = boxes / 1000 if form.model.config.model_type in ("bros", "udop") else boxes
+    if form.takes("lang_ids") and form.value("languages"):
+        inputs["lang_ids"] = torch.zeros(batch, dtype=torch.long)
+    return inputs

@@ -1,0 +1,42 @@
+"""Makes a config small while keeping what a tracer can tell apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..config_parts import Part
+from .depth import shrink_depth, shrink_stages
+from .sizes import shrink_experts, shrink_images, shrink_positions, shrink_vocabulary, shrink_windows
+from .width import shrink_channels, shrink_feed_forward, shrink_width
+
+Rule = Callable[[list[Part]], None]
+
+RULES: dict[str, Rule] = {
+    "depth": shrink_depth,
+    "stages": shrink_stages,
+    "width": shrink_width,
+    "channels": shrink_channels,
+    "feed-forward": shrink_feed_forward,
+    "experts": shrink_experts,
+    "vocabulary": shrink_vocabulary,
+    "positions": shrink_positions,
+    "windows": shrink_windows,
+    "images": shrink_images,
+}
+
+# Which rules to leave out, in turn, until the model runs. Those that break models most often come first.
+FALLBACKS: tuple[tuple[str, ...], ...] = (
+    (),
+    ("images",),
+    ("channels",),
+    ("vocabulary",),
+    ("feed-forward",),
+    ("windows", "positions"),
+    ("width",),
+    ("depth",),
+    ("stages", "channels"),
+    ("images", "channels", "vocabulary", "windows", "positions"),
+    ("width", "channels", "images"),
+    ("width", "channels", "images", "feed-forward", "windows", "positions"),
+    tuple(RULES),
+)
