@@ -36,6 +36,10 @@ class UnavailableError(CanitraceError):
     """The call was sound, but the network, the disk or a server let us down."""
 
 
+class DatabaseUnavailableError(UnavailableError):
+    pass
+
+
 def unknown(noun: str, word: str, known: Iterable[str]) -> BadInputError:
     choices = [str(choice) for choice in known]
     nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)

@@ -1,4 +1,4 @@
-"""Finds the folders that sit at the top of a checkout, and under `app/` in a wheel."""
+"""Finds data folders. Some sit at the top of a checkout, and under `app/` in a wheel."""
 
 from pathlib import Path
 

@@ -3,16 +3,17 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, UnavailableError
+from app.errors import BadInputError, DatabaseUnavailableError, UnavailableError
 from app.settings import Settings
 from app.store.migrate import migrate
-from app.store.tables.base import Base
+from app.store.tables.base import Base, UtcDateTime, now
 
 SQLITE_BUSY_SECONDS = 60
 _POSTGRES_OPTIONS = {
@@ -63,6 +64,13 @@ def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.In
     return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
 
 
+def clock(session: Session) -> datetime:
+    """The database's own time, so that leases do not depend on the workers' clocks agreeing."""
+    if session.get_bind().dialect.name == "sqlite":
+        return now()
+    return session.scalars(sa.select(sa.func.clock_timestamp(type_=UtcDateTime))).one()
+
+
 def _create_engine(text: str) -> sa.Engine:
     try:
         url = sa.make_url(text)
@@ -99,7 +107,7 @@ def _outages_named() -> Iterator[None]:
     try:
         yield
     except sa.exc.TimeoutError as error:
-        raise UnavailableError("The database is not available: every connection is in use.") from error
+        raise DatabaseUnavailableError("The database is not available: every connection is in use.") from error
     except (sa.exc.DBAPIError, sqlite3.Error) as error:
         cause = getattr(error, "orig", error)
         lost = getattr(error, "connection_invalidated", False)
@@ -107,4 +115,4 @@ def _outages_named() -> Iterator[None]:
         if not (lost or damaged or isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)):
             raise
         reason = str(cause).strip().partition("\n")[0]
-        raise UnavailableError(f"The database is not available: {reason}") from error
+        raise DatabaseUnavailableError(f"The database is not available: {reason}") from error

@@ -1,7 +1,7 @@
 """Jobs, the leased batches that they are split into, and their cells."""
 
 from datetime import datetime
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -17,6 +17,14 @@ class BatchState(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Priority(IntEnum):
+    """Lower goes first."""
+
+    INTERACTIVE = 0
+    LARGE = 1
+    SWEEP = 2
+
+
 class Job(Base):
     __tablename__ = "jobs"
     __table_args__ = NEVER_REUSE_IDS
@@ -28,6 +36,8 @@ class Job(Base):
     # None for the command line, which acts as an admin.
     submitter_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"), index=True)
     by_admin: Mapped[bool]
+    backends: Mapped[list[str]]
+    scenarios: Mapped[list[str]]
     timeout_seconds: Mapped[float]
     fresh: Mapped[bool]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -48,7 +58,6 @@ class Lane(Base):
     device: Mapped[Device]
     # Whether its models bring code of their own, which needs a sandbox or an admin.
     runs_user_code: Mapped[bool]
-    # Lower goes first.
     priority: Mapped[int]
     # False once none of its batches is queued or running.
     open: Mapped[bool] = mapped_column(default=True)
@@ -66,7 +75,8 @@ class Batch(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     lane_id: Mapped[int] = mapped_column(ForeignKey("lanes.id", ondelete="CASCADE"))
-    revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"), index=True)
+    # None stands for every architecture, until a worker has listed them.
+    revision_id: Mapped[int | None] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"), index=True)
     state: Mapped[BatchState] = mapped_column(default=BatchState.QUEUED)
     # Goes up with every claim, and fences off whoever held the batch before.
     attempt: Mapped[int] = mapped_column(default=0)

@@ -43,7 +43,7 @@ class Revision(Base):
     # Relative path -> blob digest.
     files: Mapped[dict[str, str]]
     requirements: Mapped[list[str]]
-    # Hub repositories to fetch before the sandbox closes, as "id@commit".
+    # Hub repositories to fetch before the sandbox closes, as "id@revision@commit".
     repositories: Mapped[list[str]]
     created_at: Mapped[datetime] = mapped_column(default=now)
 

@@ -27,6 +27,7 @@ class Setup(Base):
     gpu: Mapped[str | None]
     driver: Mapped[str | None]
     compiler: Mapped[str | None]
+    sandboxed: Mapped[bool]
     probe: Mapped[str]
 
 

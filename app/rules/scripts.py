@@ -1,0 +1,120 @@
+"""Reads a script without running it: its encoding, its syntax, the names that it needs and its PEP 723 header."""
+
+import ast
+import codecs
+import io
+import re
+import symtable
+import tokenize
+import tomllib
+import warnings
+from dataclasses import dataclass
+
+from app.errors import BadInputError, unknown
+
+_CODING_LINE = re.compile(r"\A((?:[ \t\f]*(?:#[^\n]*)?\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)[-\w.]+")
+_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
+_NEEDED = {"model": "a module or a function", "inputs": "a function that returns (args, kwargs)"}
+_BINDS_UNSEEN = {"globals", "locals", "vars", "exec", "setattr"}
+
+
+@dataclass(frozen=True)
+class Header:
+    requirements: list[str]
+    repositories: list[str]
+
+
+def decode_script(content: bytes, name: str) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    else:
+        try:
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(content.replace(b"\r", b"\n")).readline)
+        except SyntaxError as error:
+            raise BadInputError(f"{name} cannot be read: {error}. Save it as UTF-8.") from error
+    try:
+        return content.decode(encoding)
+    except (UnicodeDecodeError, LookupError) as error:
+        line = content[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise BadInputError(f"{name}, line {line}: this is not {encoding} text. Save it as UTF-8.") from error
+
+
+def normalise_script(text: str) -> str:
+    """The same text however it was saved, so that it is the same revision. It is stored as UTF-8, and says so."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return _CODING_LINE.sub(r"\g<1>utf-8", text)
+
+
+def parse_script(text: str, name: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text, name)
+            # Finds what parsing alone does not, such as `return` outside a function. Nothing is run.
+            compile(tree, name, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        place = f"{name}, line {error.lineno}" if error.lineno else name
+        shown = f": {error.text.strip()[:200]}" if error.text else ""
+        raise BadInputError(f"{place}: {type(error).__name__}: {error.msg}{shown}") from error
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise BadInputError(f"{name} is not a Python script: {error}") from error
+    return tree
+
+
+def check_script(text: str, name: str) -> None:
+    tree = parse_script(text, name)
+    if any(_may_bind_any_name(node) for node in ast.walk(tree)):
+        return
+    with warnings.catch_warnings(action="ignore"):
+        bound = _global_names(symtable.symtable(text, name, "exec"))
+    missing = [f"`{needed}` ({what})" for needed, what in _NEEDED.items() if needed not in bound]
+    if missing:
+        raise BadInputError(f"{name} does not define {' or '.join(missing)}.")
+
+
+def read_header(text: str, name: str) -> Header:
+    match = _HEADER.search(text)
+    if match is None:
+        return Header([], [])
+    # Padded, so that an error gives the line in the script.
+    lines = [""] * text.count("\n", 0, match.start(1)) + [line[2:] for line in match[1].splitlines()]
+    try:
+        table = tomllib.loads("\n".join(lines))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"{name}: its `# /// script` header is not valid TOML: {error}") from error
+    tools = table.get("tool", {})
+    ours = tools.get("canitrace", {}) if isinstance(tools, dict) else None
+    if not isinstance(ours, dict):
+        raise BadInputError(f"{name}: `tool.canitrace` in its header must be a table.")
+    for key in ours.keys() - {"hub"}:
+        raise unknown(f"[tool.canitrace] key in {name}:", key, ["hub"])
+    return Header(_strings(table, "dependencies", name), _strings(ours, "hub", name))
+
+
+def imported_names(tree: ast.Module) -> set[str]:
+    """The top-level packages that it imports anywhere."""
+    names: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.add(node.module)
+    return {name.partition(".")[0] for name in names}
+
+
+def _strings(table: dict[str, object], key: str, name: str) -> list[str]:
+    values = table.get(key, [])
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise BadInputError(f"{name}: `{key}` in its header must be a list of strings.")
+    return values
+
+
+def _may_bind_any_name(node: ast.AST) -> bool:
+    return (isinstance(node, ast.alias) and node.name == "*") or (
+        isinstance(node, ast.Name) and node.id in _BINDS_UNSEEN
+    )
+
+
+def _global_names(table: symtable.SymbolTable, top: bool = True) -> set[str]:
+    bound = (symbol for symbol in table.get_symbols() if symbol.is_assigned() or symbol.is_imported())
+    names = {symbol.get_name() for symbol in bound if top or symbol.is_declared_global()}
+    return names.union(*(_global_names(child, top=False) for child in table.get_children()))

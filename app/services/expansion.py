@@ -1,0 +1,39 @@
+"""Adds the cells of `suite:transformers` to a job, once a worker has listed its environment's architectures."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.services import models, queue, submission, suites
+from app.services.queue import Claim
+from app.services.sources.draft import Draft
+from app.services.sources.drafting import architecture_name
+from app.store.tables.jobs import Batch, Lane
+from probe.contract import ModelKind, ModelSource
+
+
+def add_architectures(session: Session, claim: Claim, architectures: Sequence[str]) -> None:
+    queue.note_progress(session, claim)
+    lane = session.get_one(Lane, claim.lane.id)
+    drafts = [
+        Draft(architecture_name(name), ModelSource(ModelKind.ARCHITECTURE, architecture=name))
+        for name in set(architectures)
+    ]
+    revision_ids = models.store(session, drafts, lane.job.submitter_id).values()
+    present = set(session.scalars(select(Batch.revision_id).where(Batch.lane_id == lane.id)))
+    submission.add_batches(session, lane, [each for each in revision_ids if each not in present])
+    lane.screened = False
+    queue.finish(session, claim)
+
+
+def stand_in_for_list(session: Session, claim: Claim) -> Claim:
+    """Gives a list that could not be made a row and cells of its own, so that the job shows the error."""
+    queue.note_progress(session, claim)
+    name = f"suite:{suites.EVERY_ARCHITECTURE}"
+    draft = Draft(name, ModelSource(ModelKind.ARCHITECTURE))
+    revision_id = models.store(session, [draft], claim.lane.job.submitter_id)[name]
+    session.get_one(Batch, claim.batch_id).revision_id = revision_id
+    submission.add_cells(session, claim.lane, [claim.batch_id])
+    return dataclasses.replace(claim, revision_id=revision_id)

@@ -1,0 +1,45 @@
+"""Captured graphs, stored compressed and once when identical."""
+
+import zlib
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+from sqlalchemy import delete, exists, select
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.store.blobs import digest_of
+from app.store.database import upsert
+from app.store.tables.results import ResultGraph, StoredGraph
+from probe.contract import Graph
+
+_GRAPH = TypeAdapter(Graph)
+
+
+@dataclass(frozen=True)
+class PackedGraph:
+    digest: str
+    node_count: int
+    compressed: bytes
+
+
+def pack(graph: Graph) -> PackedGraph:
+    """The slow part of storing, which can be done before a transaction begins."""
+    content = _GRAPH.dump_json(graph)
+    return PackedGraph(digest_of(content), len(graph.nodes), zlib.compress(content))
+
+
+def store(session: Session, packed: PackedGraph) -> int:
+    session.execute(upsert(session, StoredGraph).values(vars(packed)).on_conflict_do_nothing())
+    return session.scalars(select(StoredGraph.id).where(StoredGraph.digest == packed.digest)).one()
+
+
+def load(session: Session, graph_id: int) -> Graph:
+    compressed = session.scalar(select(StoredGraph.compressed).where(StoredGraph.id == graph_id))
+    if compressed is None:
+        raise NotFoundError(f"There is no graph {graph_id}.")
+    return _GRAPH.validate_json(zlib.decompress(compressed))
+
+
+def remove_unused(session: Session) -> None:
+    session.execute(delete(StoredGraph).where(~exists().where(ResultGraph.graph_id == StoredGraph.id)))

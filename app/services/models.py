@@ -1,0 +1,95 @@
+"""Models and their revisions."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.services import graphs
+from app.services.sources.draft import Draft
+from app.services.tokens import Actor
+from app.store import blobs
+from app.store.database import upsert
+from app.store.tables.models import Blob, Model, Revision
+from probe.contract import ModelSource
+
+IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
+_SOURCE = TypeAdapter(ModelSource)
+
+
+def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> dict[str, int]:
+    """Makes each draft its model's current revision. Returns revision ids by model name."""
+    current = select(Model.name, Model.current_digest, Revision.id).join(Revision, IS_CURRENT)
+    known = {(name, digest): revision_id for name, digest, revision_id in session.execute(current)}
+    # In name order, so that two jobs never take their row locks in opposite orders.
+    return {
+        draft.name: known.get((draft.name, draft.digest)) or _store_one(session, draft, owner_id)
+        for draft in sorted(drafts, key=lambda draft: draft.name)
+    }
+
+
+def _store_one(session: Session, draft: Draft, owner_id: int | None) -> int:
+    for content in [*draft.files.values(), *draft.wheels]:
+        blobs.put(session, content)
+    model = upsert(session, Model).values(name=draft.name, current_digest=draft.digest, owner_id=owner_id)
+    made_current = model.on_conflict_do_update(index_elements=[Model.name], set_={"current_digest": draft.digest})
+    model_id = session.scalars(made_current.returning(Model.id)).one()
+    revision = upsert(session, Revision).values(
+        model_id=model_id,
+        digest=draft.digest,
+        source=dataclasses.asdict(draft.source),
+        files=draft.file_digests,
+        requirements=draft.requirements,
+        repositories=draft.repositories,
+    )
+    session.execute(revision.on_conflict_do_nothing())
+    return session.scalars(select(Revision.id).filter_by(model_id=model_id, digest=draft.digest)).one()
+
+
+def source_of(revision: Revision) -> ModelSource:
+    return _SOURCE.validate_python(revision.source)
+
+
+def draft_of(session: Session, revision: Revision) -> Draft:
+    files = {name: blobs.get(session, digest) for name, digest in revision.files.items()}
+    return Draft(revision.model.name, source_of(revision), files, revision.requirements, revision.repositories)
+
+
+def names(session: Session) -> list[str]:
+    return list(session.scalars(select(Model.name).order_by(Model.name)))
+
+
+def find(session: Session, id_or_name: int | str) -> Model:
+    column = Model.id if isinstance(id_or_name, int) else Model.name
+    model = session.scalar(select(Model).where(column == id_or_name))
+    if model is None:
+        raise NotFoundError(f"There is no model {id_or_name!r}.")
+    return model
+
+
+def current_revision(session: Session, model: Model) -> Revision:
+    return session.scalars(select(Revision).filter_by(model_id=model.id, digest=model.current_digest)).one()
+
+
+def remove(session: Session, actor: Actor, id_or_name: int | str) -> None:
+    """Takes its revisions, results and queued cells with it, and the files and graphs that nothing else uses."""
+    model = find(session, id_or_name)
+    actor.require_owner(model.owner_id, "remove this model")
+    its_blobs = _blobs_held(session, Revision.model_id == model.id)
+    session.execute(delete(Model).where(Model.id == model.id))
+    unused = iter(its_blobs - _blobs_held(session, Revision.model_id != model.id))
+    while some := list(itertools.islice(unused, 500)):
+        session.execute(delete(Blob).where(Blob.digest.in_(some)))
+    graphs.remove_unused(session)
+
+
+def _blobs_held(session: Session, condition: ColumnElement[bool]) -> set[str]:
+    held: set[str] = set()
+    for files, requirements in session.execute(select(Revision.files, Revision.requirements).where(condition)):
+        held.update(files.values())
+        held.update(text.removeprefix("wheel:").partition("/")[0] for text in requirements if text.startswith("wheel:"))
+    return held

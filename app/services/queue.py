@@ -1,0 +1,115 @@
+"""The leased queue. Every change to a claimed batch is fenced by its attempt number."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy.orm import Session
+
+from app.store.database import clock
+from app.store.tables.jobs import Batch, BatchState, Cell, Lane
+from probe.contract import Device
+
+UNFINISHED = Batch.state.in_([BatchState.QUEUED, BatchState.RUNNING])
+# `+ 0` keeps the planner off the index on result_id, under which every queued cell shares one key.
+PENDING = (Cell.result_id + 0).is_(None)
+# A batch that has lost this many leases may be what kills its workers, so two such never share one.
+SUSPECT_LOSSES = 2
+# A healthy batch has needed six attempts under a storm of faults.
+MAX_LOSSES = 8
+
+
+class LeaseLostError(Exception):
+    """The batch was cancelled, removed, or given to another worker."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    batch_id: int
+    attempt: int
+    losses: int
+    revision_id: int | None
+    lane: Lane
+    worker: str
+
+
+def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -> Sequence[Lane]:
+    has_queued = exists().where(Batch.lane_id == Lane.id, Batch.state == BatchState.QUEUED)
+    lanes = select(Lane).where(Lane.open, Lane.device == device, has_queued).order_by(Lane.priority, Lane.id)
+    return session.scalars(lanes if job_id is None else lanes.where(Lane.job_id == job_id)).all()
+
+
+def claim(session: Session, lane: Lane, worker: str, lease_seconds: float, take_suspect: bool = True) -> Claim | None:
+    queued = select(Batch).where(Batch.lane_id == lane.id, Batch.state == BatchState.QUEUED)
+    if not take_suspect:
+        queued = queued.where(Batch.losses < SUSPECT_LOSSES)
+    batch = session.scalar(queued.order_by(Batch.id).limit(1).with_for_update(skip_locked=True, key_share=True))
+    if batch is None:
+        return None
+    batch.state, batch.worker = BatchState.RUNNING, worker
+    batch.attempt += 1
+    batch.lease_until = clock(session) + timedelta(seconds=lease_seconds)
+    return Claim(batch.id, batch.attempt, batch.losses, batch.revision_id, lane, worker)
+
+
+def renew(session: Session, claim: Claim, lease_seconds: float) -> None:
+    _change(session, claim, lease_until=clock(session) + timedelta(seconds=lease_seconds))
+
+
+def note_progress(session: Session, claim: Claim) -> None:
+    """Call it first in a transaction that records anything: it also keeps the batch ours until the commit."""
+    _change(session, claim, losses=0)
+
+
+def finish(session: Session, claim: Claim) -> None:
+    _change(session, claim, state=BatchState.DONE, lease_until=None)
+    close_finished_lanes(session, claim.lane.id)
+
+
+def hand_back(session: Session, claim: Claim, lost: bool = False) -> None:
+    _change(session, claim, state=BatchState.QUEUED, worker=None, lease_until=None, losses=Batch.losses + int(lost))
+
+
+def pending_cells(session: Session, claim: Claim) -> Sequence[Cell]:
+    pending = select(Cell).where(Cell.batch_id == claim.batch_id, PENDING)
+    return session.scalars(pending.order_by(Cell.id)).all()
+
+
+def take_back_expired(session: Session) -> int:
+    return _take_back(session, Batch.lease_until < clock(session))
+
+
+def take_back_from(session: Session, dead_workers: Collection[str]) -> int:
+    return _take_back(session, Batch.worker.in_(dead_workers))
+
+
+def close_finished_lanes(session: Session, lane_id: int | None = None) -> None:
+    finished = update(Lane).where(Lane.open, ~exists().where(Batch.lane_id == Lane.id, UNFINISHED)).values(open=False)
+    session.connection().execute(finished if lane_id is None else finished.where(Lane.id == lane_id))
+
+
+def open_lane_ids(session: Session) -> set[int]:
+    return set(session.scalars(select(Lane.id).where(Lane.open)))
+
+
+def most_urgent_open(session: Session, lane_ids: Collection[int]) -> int | None:
+    """The best priority among those of these lanes that still have work."""
+    return session.scalar(
+        select(Lane.priority).where(Lane.id.in_(lane_ids), Lane.open).order_by(Lane.priority).limit(1)
+    )
+
+
+def _take_back(session: Session, condition: ColumnElement[bool]) -> int:
+    held = select(Batch.id).where(Batch.state == BatchState.RUNNING, condition)
+    # A row that is locked is being written by its holder, who is therefore not gone.
+    unlocked = Batch.id.in_(held.with_for_update(skip_locked=True, key_share=True))
+    values = {"state": BatchState.QUEUED, "worker": None, "lease_until": None, "losses": Batch.losses + 1}
+    return session.connection().execute(update(Batch).where(unlocked).values(values)).rowcount
+
+
+def _change(session: Session, claim: Claim, **values: Any) -> None:
+    ours = (Batch.id == claim.batch_id, Batch.attempt == claim.attempt, Batch.state == BatchState.RUNNING)
+    if not session.connection().execute(update(Batch).where(*ours).values(values)).rowcount:
+        raise LeaseLostError

@@ -1,0 +1,142 @@
+"""Gives cells their results, new or reused, and keeps the matrix up with them."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, case, exists, literal, select, update
+from sqlalchemy.orm import Session
+
+from app.services import graphs, queue
+from app.services.graphs import PackedGraph
+from app.services.queue import PENDING, Claim
+from app.store.blobs import digest_of
+from app.store.database import upsert
+from app.store.tables.environments import Track
+from app.store.tables.jobs import Batch, BatchState, Cell, Lane
+from app.store.tables.results import Latest, Result, ResultGraph, Setup
+from probe.contract import Device, Outcome, Verdict
+
+NEVER_REUSED = (Verdict.TIMEOUT, Verdict.OOM, Verdict.ERROR)
+_OUTCOME = TypeAdapter(Outcome)
+_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "reusable"}
+
+
+@dataclass(frozen=True)
+class SetupFacts:
+    python: str
+    platform: str
+    packages: dict[str, str]
+    fingerprint: str
+    device: Device
+    gpu: str | None
+    driver: str | None
+    compiler: str | None
+    sandboxed: bool
+    probe: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    outcome: Outcome
+    log: str = ""
+    seconds: float = 0.0
+    graphs: Sequence[PackedGraph] = ()
+
+
+def setup_id_for(session: Session, facts: SetupFacts) -> int:
+    fields = dataclasses.asdict(facts)
+    digest = digest_of(json.dumps(fields, sort_keys=True).encode())
+    del fields["fingerprint"]
+    versions = {name: facts.packages.get(name) for name in ("torch", "transformers")}
+    session.execute(upsert(session, Setup).values(digest=digest, **fields, **versions).on_conflict_do_nothing())
+    return session.scalars(select(Setup.id).where(Setup.digest == digest)).one()
+
+
+def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: Finished) -> None:
+    """Safe to repeat after a commit whose answer was lost: a cell takes one result only."""
+    queue.note_progress(session, claim)
+    if session.scalar(select(Cell.id).where(Cell.id == cell.id, PENDING).with_for_update()) is None:
+        return
+    outcome = finished.outcome
+    result = Result(
+        revision_id=claim.revision_id,
+        environment_id=claim.lane.environment_id,
+        setup_id=setup_id,
+        backend=cell.backend,
+        scenario=cell.scenario,
+        verdict=outcome.verdict,
+        summary=outcome.summary,
+        reusable=outcome.reusable and outcome.verdict not in NEVER_REUSED,
+        details=_OUTCOME.dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
+        log=finished.log,
+        seconds=finished.seconds,
+        worker=claim.worker,
+        graphs=[
+            ResultGraph(position=position, graph_id=graphs.store(session, packed))
+            for position, packed in enumerate(finished.graphs)
+        ],
+    )
+    session.add(result)
+    session.flush()
+    session.connection().execute(update(Cell).where(Cell.id == cell.id).values(result_id=result.id))
+    _show_in_matrix(session, claim.lane, Cell.id == cell.id)
+
+
+def reuse_for_batch(session: Session, claim: Claim, setup_id: int) -> None:
+    _reuse(session, claim.lane, setup_id, Cell.batch_id == claim.batch_id)
+
+
+def reuse_for_lane(session: Session, lane: Lane, setup_id: int) -> None:
+    """Once for each lane, in bulk: a sweep in which little has changed is mostly over after this."""
+    first = update(Lane).where(Lane.id == lane.id, ~Lane.screened).values(screened=True)
+    if not session.connection().execute(first).rowcount:
+        return
+    queued = (Batch.lane_id == lane.id) & (Batch.state == BatchState.QUEUED)
+    if not _reuse(session, lane, setup_id, Cell.batch_id.in_(select(Batch.id).where(queued))):
+        return
+    answered = Batch.revision_id.is_not(None) & ~exists().where(Cell.batch_id == Batch.id, PENDING)
+    session.connection().execute(update(Batch).where(queued, answered).values(state=BatchState.DONE))
+    queue.close_finished_lanes(session, lane.id)
+
+
+def _reuse(session: Session, lane: Lane, setup_id: int, cells: ColumnElement[bool]) -> int:
+    if lane.job.fresh:
+        return 0
+    # Only the newest run counts: if that one may not be reused, an older answer is in doubt too.
+    newest = (
+        select(case((Result.reusable, Result.id)))
+        .join(Batch, Batch.revision_id == Result.revision_id)
+        .where(Batch.id == Cell.batch_id, Result.setup_id == setup_id)
+        .where(Result.backend == Cell.backend, Result.scenario == Cell.scenario)
+        .order_by(Result.id.desc())
+        .limit(1)
+        .scalar_subquery()
+    )
+    reuse = update(Cell).where(cells, PENDING, newest.is_not(None)).values(result_id=newest, reused=True)
+    count = session.connection().execute(reuse).rowcount
+    if count:
+        _show_in_matrix(session, lane, cells & Cell.reused)
+    return count
+
+
+def _show_in_matrix(session: Session, lane: Lane, cells: ColumnElement[bool]) -> None:
+    # A slow job must not overwrite what a track shows now with what it pointed at before.
+    if session.scalar(select(Track.environment_id).where(Track.id == lane.track_id)) != lane.environment_id:
+        return
+    columns = {
+        "revision_id": Result.revision_id,
+        "scenario": Result.scenario,
+        "device": literal(lane.device.value),
+        "track_id": literal(lane.track_id),
+        "backend": Result.backend,
+        "environment_id": literal(lane.environment_id),
+        "result_id": Result.id,
+        "verdict": Result.verdict,
+    }
+    rows = select(*columns.values()).join_from(Cell, Result).where(cells)
+    insert = upsert(session, Latest).from_select(list(columns), rows)
+    changed = {name: insert.excluded[name] for name in ("environment_id", "result_id", "verdict")}
+    session.execute(insert.on_conflict_do_update(index_elements=list(Latest.__table__.primary_key), set_=changed))

@@ -1,0 +1,96 @@
+"""What a submitter asks for. The browser, REST and the command line all make these."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from app.errors import BadInputError, unknown
+from app.rules.text import one_line
+from probe.contract import Backend, Device, Scenario
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def _member_of(words: type[Enum]) -> Callable[[Any], Any]:
+    def check(word: Any) -> Any:
+        known = [member.value for member in words]
+        if isinstance(word, str) and word not in known:
+            raise ValueError(str(unknown(words.__name__.lower(), word, known)))
+        return word
+
+    return check
+
+
+BackendName = Annotated[Backend, BeforeValidator(_member_of(Backend))]
+ScenarioName = Annotated[Scenario, BeforeValidator(_member_of(Scenario))]
+DeviceName = Annotated[Device, BeforeValidator(_member_of(Device))]
+
+
+class ModelRequest(BaseModel):
+    """Exactly one of `script`, `config`, `architecture`, `hub` and `suite`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str | None = Field(default=None, description="The row's name. A script or a config needs one.")
+    script: str | None = Field(default=None, description="Python source that defines `model` and `inputs()`.")
+    config: dict[str, Any] | str | None = Field(default=None, description="A config.json, as an object or as text.")
+    architecture: str | None = Field(default=None, description="A transformers model type, such as `qwen3`.")
+    hub: str | None = Field(default=None, description="A hub id, `id@revision`, or the repository's URL.")
+    suite: str | None = Field(default=None, description="A named set of models, such as `popular`.")
+
+    archive: str | None = Field(default=None, description="Base64 of a zip or tar file, unpacked beside the script.")
+    requirements: list[str] = Field(default=[], max_length=200, description="Extra packages, or wheels in `archive`.")
+    head: str | None = Field(default=None, description="A task such as `causal-lm`, or a class name.")
+    real_weights: bool = Field(default=False, description="Load a hub model's safetensors, at full size.")
+    remote_code: bool = Field(default=False, description="Run the code in a hub model's repository.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        given = [
+            kind for kind in ("script", "config", "architecture", "hub", "suite") if getattr(self, kind) is not None
+        ]
+        if len(given) != 1:
+            raise ValueError("A model needs exactly one of script, config, architecture, hub and suite.")
+        applies_to = {
+            "name": ("script", "config", "architecture", "hub"),
+            "head": ("config", "architecture", "hub"),
+            "real_weights": ("hub",),
+            "remote_code": ("hub",),
+        }
+        for option, kinds in applies_to.items():
+            if getattr(self, option) and given[0] not in kinds:
+                raise ValueError(f"`{option}` does not apply to a {given[0]}.")
+        return self
+
+
+class JobRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    models: list[ModelRequest] = Field(min_length=1)
+    environments: list[str] = Field(
+        default=["latest"], min_length=1, max_length=100, examples=[["2.8", "torch==2.7.1,transformers==4.57.3"]]
+    )
+    backends: list[BackendName] | None = Field(default=None, description="Left out or empty: the default ones.")
+    scenarios: list[ScenarioName] | None = Field(default=None, description="Left out or empty: `default`.")
+    device: DeviceName = Device.CPU
+    timeout: float | None = Field(default=None, gt=0, le=86_400, description="Seconds for each cell.")
+    fresh: bool = Field(default=False, description="Reuse no stored result.")
+
+
+def parse(kind: type[_Model], **fields: Any) -> _Model:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise BadInputError(describe_problems(error.errors())) from error
+
+
+def describe_problems(problems: Any) -> str:
+    """Pydantic's errors as sentences that name the field."""
+    sentences = []
+    for problem in list(problems)[:5]:
+        field = ".".join(str(part) for part in problem["loc"] if part not in ("body", "query", "path"))
+        message = problem["msg"].removeprefix("Value error, ")
+        sentences.append(f"{field}: {message}" if field and not message.startswith("Unknown") else message)
+    return one_line("; ".join(sentences), 2000)

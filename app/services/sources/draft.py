@@ -1,0 +1,34 @@
+"""A model that has been checked, but not yet stored."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from app.store.blobs import digest_of
+from probe.contract import ModelKind, ModelSource
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    source: ModelSource
+    files: dict[str, bytes] = field(default_factory=dict)
+    requirements: list[str] = field(default_factory=list)
+    repositories: list[str] = field(default_factory=list)
+    # The contents of the private wheels that `requirements` names by digest.
+    wheels: list[bytes] = field(default_factory=list)
+
+    @property
+    def runs_user_code(self) -> bool:
+        return self.source.kind is ModelKind.SCRIPT or self.source.remote_code
+
+    @cached_property
+    def file_digests(self) -> dict[str, str]:
+        return {name: digest_of(content) for name, content in sorted(self.files.items())}
+
+    @cached_property
+    def digest(self) -> str:
+        # Unset options are left out, so that adding one to ModelSource does not make every model a new revision.
+        source = {name: value for name, value in dataclasses.asdict(self.source).items() if value}
+        return digest_of(json.dumps([source, self.file_digests, self.requirements, self.repositories]).encode())

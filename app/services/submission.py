@@ -1,0 +1,218 @@
+"""From a request to a queued job. Everything is checked before any model or cell is stored."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, QuotaError, TooLargeError
+from app.rules.requirements import requirement_name
+from app.rules.specs import parse_spec
+from app.services import environments, models, suites
+from app.services.queue import UNFINISHED
+from app.services.requests import JobRequest, ModelRequest
+from app.services.sources.draft import Draft
+from app.services.sources.drafting import draft_model
+from app.services.tokens import Actor
+from app.settings import Settings
+from app.store.blobs import digest_of
+from app.store.database import Database
+from app.store.tables.environments import Track
+from app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
+from app.store.tables.tokens import Role
+from probe.contract import DEFAULT_BACKENDS, Backend, Device, Scenario
+
+# A job above this is bulk work, whoever sent it, and lets smaller ones by.
+LARGE_JOB_CELLS = 1_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    drafts: list[Draft]
+    every_architecture: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Selection
+    tracks: list[Track]
+    backends: list[Backend]
+    scenarios: list[Scenario]
+    device: Device
+    timeout_seconds: float
+    fresh: bool
+
+    @property
+    def cell_count(self) -> int:
+        """Without those of `suite:transformers`, which a worker adds."""
+        return len(self.selection.drafts) * len(self.tracks) * len(self.backends) * len(self.scenarios)
+
+    @property
+    def digest(self) -> str:
+        rows = [[draft.name, draft.digest] for draft in self.selection.drafts]
+        columns = [[track.id, track.environment_id] for track in self.tracks]
+        options = [self.backends, self.scenarios, self.device, self.timeout_seconds, self.fresh]
+        return digest_of(json.dumps([rows, self.selection.every_architecture, columns, options]).encode())
+
+
+def submit(database: Database, settings: Settings, actor: Actor, request: JobRequest) -> int:
+    planned = plan(database, settings, actor, request)
+    with database.write() as session:
+        return enqueue(session, settings, actor, planned)
+
+
+def save_suite(
+    database: Database, settings: Settings, actor: Actor, name: str, requests: Sequence[ModelRequest]
+) -> suites.SuiteView:
+    selection = _select_models(database, settings, actor, requests)
+    if selection.every_architecture:
+        raise BadInputError(f"suite:{suites.EVERY_ARCHITECTURE} differs between environments, so no suite can hold it.")
+    with database.write() as session:
+        return suites.save(session, actor, name, selection.drafts)
+
+
+def plan(database: Database, settings: Settings, actor: Actor, request: JobRequest) -> Plan:
+    """May use the network, so it holds no transaction."""
+    actor.require(Role.SUBMITTER, "submit a job")
+    specs = list(dict.fromkeys(request.environments))
+    for spec in map(parse_spec, specs):
+        if spec.interpreter:
+            actor.require(Role.ADMIN, "adopt an interpreter")
+        _check_packages(settings, actor, spec.packages)
+    selection = _select_models(database, settings, actor, request.models)
+    backends = list(dict.fromkeys(request.backends or DEFAULT_BACKENDS))
+    scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
+    _check_size(settings, len(selection.drafts) * len(specs) * len(backends) * len(scenarios))
+    tracks = {track.id: track for track in (environments.resolve(database, settings, spec) for spec in specs)}
+    timeout = request.timeout or settings.timeout_seconds
+    return Plan(selection, list(tracks.values()), backends, scenarios, request.device, timeout, request.fresh)
+
+
+def _select_models(database: Database, settings: Settings, actor: Actor, requests: Sequence[ModelRequest]) -> Selection:
+    drafts: dict[str, Draft] = {}
+    for request in requests:
+        for draft in _drafts_for(database, settings, actor, request):
+            if any(text.startswith("wheel:") for text in draft.requirements):
+                actor.require(Role.ADMIN, "install a wheel of your own")
+            _check_packages(settings, actor, [requirement_name(text) for text in draft.requirements])
+            if drafts.setdefault(draft.name, draft).digest != draft.digest:
+                raise BadInputError(f"Two different models are named {draft.name!r}. Rename one.")
+    every_architecture = any(request.suite == suites.EVERY_ARCHITECTURE for request in requests)
+    if not drafts and not every_architecture:
+        raise BadInputError("There are no models in that suite.")
+    return Selection(list(drafts.values()), every_architecture)
+
+
+def enqueue(
+    session: Session,
+    settings: Settings,
+    actor: Actor,
+    plan: Plan,
+    priority: Priority | None = None,
+    revision_ids: dict[str, int] | None = None,
+) -> int:
+    """With `revision_ids`, by model name, those stored revisions are run and no model's current revision changes."""
+    _check_quota(session, settings, actor, plan.cell_count)
+    revision_ids = revision_ids or models.store(session, plan.selection.drafts, actor.token_id)
+    selection = plan.selection
+    job = Job(
+        title=_title(selection),
+        request_digest=plan.digest,
+        submitter_id=actor.token_id,
+        by_admin=actor.is_admin,
+        backends=plan.backends,
+        scenarios=plan.scenarios,
+        timeout_seconds=plan.timeout_seconds,
+        fresh=plan.fresh,
+    )
+    if priority is None:
+        large = plan.cell_count > LARGE_JOB_CELLS or selection.every_architecture
+        priority = Priority.LARGE if large else Priority.INTERACTIVE
+    groups: defaultdict[tuple[tuple[str, ...], bool], list[int | None]] = defaultdict(list)
+    for draft in selection.drafts:
+        groups[tuple(draft.requirements), draft.runs_user_code].append(revision_ids[draft.name])
+    if selection.every_architecture:
+        groups[(), False].append(None)
+    for track in plan.tracks:
+        for (requirements, runs_user_code), revisions in groups.items():
+            lane = Lane(job=job, track_id=track.id, environment_id=track.environment_id, device=plan.device)
+            lane.requirements, lane.runs_user_code, lane.priority = list(requirements), runs_user_code, priority
+            session.add(lane)
+            session.flush()
+            add_batches(session, lane, revisions)
+    return job.id
+
+
+def add_batches(session: Session, lane: Lane, revision_ids: Sequence[int | None]) -> None:
+    """A batch with no revision stands for every architecture, until a worker has listed them."""
+    if not revision_ids:
+        return
+    rows = [{"lane_id": lane.id, "revision_id": revision_id} for revision_id in revision_ids]
+    batches = session.connection().execute(insert(Batch).returning(Batch.id, Batch.revision_id), rows)
+    add_cells(session, lane, sorted(batch_id for batch_id, revision_id in batches if revision_id is not None))
+
+
+def add_cells(session: Session, lane: Lane, batch_ids: Sequence[int]) -> None:
+    cells = [
+        {"job_id": lane.job_id, "batch_id": batch_id, "backend": backend, "scenario": scenario}
+        for batch_id in batch_ids
+        for scenario in lane.job.scenarios
+        for backend in lane.job.backends
+    ]
+    if cells:
+        session.connection().execute(insert(Cell), cells)
+
+
+def _check_size(settings: Settings, cell_count: int) -> None:
+    if cell_count > settings.max_cells_per_job:
+        raise TooLargeError(
+            f"This job has {cell_count:,} cells; the limit is {settings.max_cells_per_job:,} "
+            "(CANITRACE_MAX_CELLS_PER_JOB)."
+        )
+
+
+def _drafts_for(database: Database, settings: Settings, actor: Actor, request: ModelRequest) -> Iterator[Draft]:
+    if request.suite is None:
+        yield draft_model(request, settings, actor)
+    elif request.suite in ("examples", "popular"):
+        shared = {"requirements": request.requirements, "archive": request.archive if request.requirements else None}
+        for member in suites.examples() if request.suite == "examples" else suites.popular():
+            yield draft_model(member.model_copy(update=shared), settings, actor)
+    elif request.requirements:
+        raise BadInputError(f"The suite {request.suite[:100]!r} takes no extra packages. Put them in the environment.")
+    elif request.suite != suites.EVERY_ARCHITECTURE:
+        with database.read() as session:
+            drafts = suites.own_drafts(session, request.suite)
+        yield from drafts
+
+
+def _check_packages(settings: Settings, actor: Actor, names: Sequence[str]) -> None:
+    allowed = {canonicalize_name(name) for name in settings.allowed_packages}
+    for name in names:
+        if name not in allowed:
+            actor.require(Role.ADMIN, f"install {name}, which is not in CANITRACE_ALLOWED_PACKAGES")
+
+
+def _check_quota(session: Session, settings: Settings, actor: Actor, new_cells: int) -> None:
+    if actor.token_id is None:
+        return
+    # Counted by batch, which keeps this quick with a long queue.
+    per_job = select(Lane.job_id, func.count().label("batches")).join(Batch).where(Lane.open, UNFINISHED)
+    counted = per_job.group_by(Lane.job_id).subquery()
+    theirs = select(Job, counted.c.batches).join(counted, counted.c.job_id == Job.id)
+    rows = session.execute(theirs.where(Job.submitter_id == actor.token_id))
+    queued = sum(batches * len(job.backends) * len(job.scenarios) for job, batches in rows)
+    if queued + new_cells > settings.max_queued_cells:
+        raise QuotaError(
+            f"This token has {queued:,} cells queued, and {new_cells:,} more would pass the limit of "
+            f"{settings.max_queued_cells:,} (CANITRACE_MAX_QUEUED_CELLS). Wait, or cancel a job."
+        )
+
+
+def _title(selection: Selection) -> str:
+    names = ["every architecture"] * selection.every_architecture + [draft.name for draft in selection.drafts]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -1,0 +1,97 @@
+"""What workers say of themselves, and whether any of them can take a lane."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.store.database import clock, upsert
+from app.store.tables.environments import Environment, Installation, InstallationState
+from app.store.tables.jobs import Lane
+from app.store.tables.workers import WorkerReport
+from probe.contract import Device
+
+SILENT_AFTER = timedelta(seconds=30)
+FORGOTTEN_AFTER = timedelta(hours=1)
+
+
+class WorkerState(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    name: str
+    host: str
+    device: Device
+    gpus: list[str]
+    slots: int
+    busy: int
+    free_disk_bytes: int
+    sandboxed: bool
+    isolation: str
+    runs_any_code: bool
+    lacks: list[int]
+
+    def may_run(self, lane: Lane) -> bool:
+        return self.runs_any_code or lane.job.by_admin or not lane.runs_user_code
+
+    def can_take(self, lane: Lane) -> bool:
+        return lane.device is self.device and lane.environment_id not in self.lacks and self.may_run(lane)
+
+
+class WorkerView(WorkerState):
+    alive: bool
+    environments: list[str]
+    started_at: datetime
+    heartbeat_at: datetime
+
+
+def report(session: Session, state: WorkerState) -> None:
+    now = clock(session)
+    values = {**state.model_dump(), "heartbeat_at": now}
+    row = upsert(session, WorkerReport).values(started_at=now, **values)
+    session.execute(row.on_conflict_do_update(index_elements=[WorkerReport.name], set_=values))
+    session.execute(delete(WorkerReport).where(WorkerReport.heartbeat_at < now - FORGOTTEN_AFTER))
+
+
+def forget(session: Session, names: Sequence[str]) -> None:
+    session.execute(delete(WorkerReport).where(WorkerReport.name.in_(names)))
+
+
+def list_workers(session: Session) -> list[WorkerView]:
+    now = clock(session)
+    ready = (
+        select(Installation.host, Environment).join(Environment).where(Installation.state == InstallationState.READY)
+    )
+    installed = session.execute(ready).all()
+    return [
+        WorkerView(
+            **WorkerState.model_validate(row).model_dump(),
+            alive=now - row.heartbeat_at < SILENT_AFTER,
+            environments=sorted({_label(environment) for host, environment in installed if host == row.host}),
+            started_at=row.started_at,
+            heartbeat_at=row.heartbeat_at,
+        )
+        for row in session.scalars(select(WorkerReport).order_by(WorkerReport.name))
+    ]
+
+
+def why_untaken(session: Session, lane: Lane, workers: Sequence[WorkerView]) -> str | None:
+    """None when some live worker can take the lane."""
+    on_device = [worker for worker in workers if worker.alive and worker.device is lane.device]
+    if any(worker.can_take(lane) for worker in on_device):
+        return None
+    if not on_device:
+        return f"No worker for {lane.device} is running. The job waits for one."
+    if not any(worker.may_run(lane) for worker in on_device):
+        return (
+            "No worker has a sandbox, and without one only an admin's scripts run (see CANITRACE_ALLOW_UNSANDBOXED). "
+            "The job waits."
+        )
+    interpreter = session.get_one(Environment, lane.environment_id).interpreter
+    return f"No worker that may run this job has the interpreter {interpreter}. The job waits for one."
+
+
+def _label(environment: Environment) -> str:
+    versions = {"torch": environment.torch, "transformers": environment.transformers}
+    return ", ".join(f"{name} {version}" for name, version in versions.items() if version)

@@ -1,0 +1,55 @@
+"""Fills a database through the real services, for tests that are not about running models."""
+
+import sys
+
+from app.services import graphs, queue, recording, submission
+from app.services.recording import Finished, SetupFacts
+from app.services.requests import JobRequest
+from app.services.tokens import LOCAL_ADMIN
+from app.store.tables.environments import Environment
+from probe.contract import Device, Outcome, Verdict
+
+SCRIPT = "import torch\n\nmodel = torch.nn.ReLU()\n\n\ndef inputs():\n    return (torch.arange(-2.0, 3.0),), {}\n"
+
+
+def script(name="relu", text=SCRIPT):
+    return {"name": name, "script": text}
+
+
+def job_request(**fields):
+    return JobRequest(**{"models": [script()], "environments": [sys.executable], "backends": ["fx"], **fields})
+
+
+def submit(database, settings, actor=LOCAL_ADMIN, **fields):
+    return submission.submit(database, settings, actor, job_request(**fields))
+
+
+def claim_next(database, worker="a worker", lease_seconds=60, device=Device.CPU):
+    with database.write() as session:
+        lanes = queue.waiting_lanes(session, device)
+        return queue.claim(session, lanes[0], worker, lease_seconds) if lanes else None
+
+
+def setup_for(session, lane, **changes):
+    environment = session.get_one(Environment, lane.environment_id)
+    packages = {"torch": environment.torch or "2.8.0", "transformers": environment.transformers or "4.57.3"}
+    facts = {"python": "3.11", "platform": "linux", "packages": packages, "fingerprint": "", "device": lane.device}
+    facts |= {"gpu": None, "driver": None, "compiler": "g++", "sandboxed": True, "probe": "probe", **changes}
+    return recording.setup_id_for(session, SetupFacts(**facts))
+
+
+def answer_all(database, outcome_for=lambda claim, cell: Outcome(Verdict.PASS, "Agrees."), **setup_changes):
+    """Does what a worker does with every queued batch, with given outcomes. Returns how many cells were not reused."""
+    count = 0
+    while claim := claim_next(database):
+        with database.write() as session:
+            setup_id = setup_for(session, claim.lane, **setup_changes)
+            recording.reuse_for_lane(session, claim.lane, setup_id)
+            recording.reuse_for_batch(session, claim, setup_id)
+            for cell in queue.pending_cells(session, claim):
+                outcome = outcome_for(claim, cell)
+                packed = [graphs.pack(graph) for graph in outcome.graphs]
+                recording.record(session, claim, cell, setup_id, Finished(outcome, graphs=packed))
+                count += 1
+            queue.finish(session, claim)
+    return count
