@@ -13,6 +13,8 @@ def _ignore_the_developers_own_settings():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("CANITRACE_")]:
             patch.delenv(name)
+        # Tests call no index but the one that pip is set up with, and their own.
+        patch.setenv("CANITRACE_TORCH_INDEX", "off")
         yield
 
 

@@ -34,11 +34,20 @@ def serve(events_fd: int, warm: bool) -> None:
         gc.collect()
         gc.freeze()
     channel.send("ready")
-    while (opening := channel.receive()) is not None:
-        batch = fork(partial(_serve_batch, channel, opening, warm))
+    while (command := channel.receive()) is not None:
+        if command["command"] == "list":
+            batch = fork(partial(_list_architectures, channel))
+        else:
+            batch = fork(partial(_serve_batch, channel, command, warm))
         os.waitpid(batch, 0)
         end_descendants(batch)
         channel.send("closed")
+
+
+def _list_architectures(channel: Channel) -> None:
+    from ..models.hf import list_architectures
+
+    channel.send("architectures", names=list_architectures())
 
 
 def _serve_batch(channel: Channel, opening: dict[str, Any], warm: bool) -> None:

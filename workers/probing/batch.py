@@ -6,23 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from app.rules import endings
-from app.rules.text import clean, one_line
+from app.rules.text import clean
 from probe.contract import Backend, CellRequest, Device, ModelSource, Outcome, Scenario, Verdict
 from workers.probing.intake import Intake
 from workers.probing.limits import POLL_SECONDS, Limits, Watch
-from workers.probing.process import ProbeProcess
+from workers.probing.process import START_SECONDS, ProbeProcess, ProbeStartError, StoppedError
 
-START_SECONDS = 600.0
 _ANSWER_SECONDS = 20.0
 _MAX_LOG = 100_000
-
-
-class StoppedError(Exception):
-    """The work was called off: cancelled, taken over by another worker, or this one is shutting down."""
-
-
-class ProbeStartError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -74,36 +65,20 @@ class BatchProcess:
             self.usable = False
             with contextlib.suppress(ProbeStartError, StoppedError, OSError, RecursionError):
                 self.probe.send("close")
-                self._await("closed", _ANSWER_SECONDS)
+                self.probe.expect("closed", _ANSWER_SECONDS, self._should_stop)
                 self.probe.scratch.reset({})
                 self.usable = True
         return self.usable
 
     def _start(self) -> None:
-        if not self.probe.ready:
-            self._await("ready", START_SECONDS)
-            self.probe.scratch.keep_present_folders()
-            self.probe.ready = True
+        self.probe.wait_until_ready(self._should_stop)
         if not self._open:
             self.probe.scratch.reset(self._plan.files)
             self.probe.send(
                 "open", model=self._plan.model, folder=self.probe.model_folder, backends=self._plan.backends
             )
-            self._await("opened", START_SECONDS)
+            self.probe.expect("opened", START_SECONDS, self._should_stop)
             self._open = True
-
-    def _await(self, name: str, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            if self._should_stop():
-                raise StoppedError
-            event = self.probe.next_event(POLL_SECONDS)
-            if event and event["event"] == name:
-                return
-            if event:
-                last_line = self.probe.take_log().strip().rpartition("\n")[2]
-                raise ProbeStartError(one_line(f"The probe could not start in this environment: {last_line}"))
-        raise ProbeStartError(f"The probe did not start within {seconds:g} s.")
 
     def _follow(self, watch: Watch, intake: Intake) -> endings.Ending:
         while not self._should_stop():

@@ -8,12 +8,14 @@ import selectors
 import subprocess
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from app.rules.text import one_line
 from workers import machine
 from workers.children import spawn
 from workers.interpreter import Interpreter
@@ -24,6 +26,15 @@ from workers.probing.streams import Event, EventReader, Log
 # Some processors need these for right answers from older OpenBLAS builds. Nothing else of ours is passed on.
 _PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _SMALLEST_EVENT_LIMIT = 8_000_000
+START_SECONDS = 600.0
+
+
+class StoppedError(Exception):
+    """The work was called off: cancelled, taken over by another worker, or this one is shutting down."""
+
+
+class ProbeStartError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class ProbeProcess:
     def __init__(self, spec: ProbeSpec, warm: bool) -> None:
         self.spec = spec
         self.log = Log()
-        self.ready = False
+        self._ready = False
         self._events: deque[Event] = deque()
         self._reader = EventReader(max(spec.max_graph_bytes, _SMALLEST_EVENT_LIMIT))
         self._hung_up = False
@@ -92,6 +103,25 @@ class ProbeProcess:
             if time.monotonic() >= deadline:
                 break
         return self._events.popleft() if self._events else None
+
+    def expect(self, name: str, seconds: float, should_stop: Callable[[], bool]) -> Event:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            if should_stop():
+                raise StoppedError
+            event = self.next_event(0.05)
+            if event and event["event"] == name:
+                return event
+            if event:
+                last_line = self.take_log().strip().rpartition("\n")[2]
+                raise ProbeStartError(one_line(f"The probe could not start in this environment: {last_line}"))
+        raise ProbeStartError(f"The probe did not start within {seconds:g} s.")
+
+    def wait_until_ready(self, should_stop: Callable[[], bool]) -> None:
+        if not self._ready:
+            self.expect("ready", START_SECONDS, should_stop)
+            self.scratch.keep_present_folders()
+            self._ready = True
 
     def take_log(self) -> str:
         # Bounded, as something may still be printing.

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable
 
 from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Verdict
-from workers.probing.batch import BatchPlan, BatchProcess, CellRun, ProbeStartError
+from workers.probing.batch import BatchPlan, BatchProcess, CellRun
 from workers.probing.pool import ProbePool
-from workers.probing.process import ProbeProcess, ProbeSpec
+from workers.probing.process import ProbeProcess, ProbeSpec, ProbeStartError
 
 # macOS's system libraries do not survive a fork once they are loaded.
 FORK_IS_SAFE = sys.platform == "linux"

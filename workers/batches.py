@@ -1,0 +1,161 @@
+"""Runs one claimed batch: reuses what is stored, runs the rest, and records each result as it arrives."""
+
+import dataclasses
+import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from app.errors import CanitraceError, DatabaseUnavailableError
+from app.rules.text import one_line
+from app.services import expansion, graphs, hub, models, queue, recording
+from app.services.commands import CancelledError
+from app.services.queue import Claim
+from app.services.recording import Finished
+from app.services.sources.draft import Draft
+from app.store.tables.jobs import Cell
+from app.store.tables.models import Revision
+from probe.contract import Outcome, Verdict
+from workers import machine
+from workers.environments import NotBuiltError
+from workers.interpreter import Contents, Interpreter
+from workers.probing.batch import BatchPlan
+from workers.probing.limits import Limits
+from workers.probing.listing import list_architectures
+from workers.probing.process import ProbeSpec, ProbeStartError, StoppedError
+from workers.probing.runner import CellRunner
+from workers.site import Site, wanted_by
+
+log = logging.getLogger(__name__)
+
+
+def tenant_of(submitter_id: int | None) -> str:
+    return "local" if submitter_id is None else f"token-{submitter_id}"
+
+
+class BatchRun:
+    def __init__(self, site: Site, claim: Claim, gpu: machine.Gpu | None) -> None:
+        self.claim = claim
+        self.called_off = threading.Event()
+        self.interpreter: Interpreter | None = None
+        self._site = site
+        self._gpu = gpu
+        self._lane = claim.lane
+        self._tenant = tenant_of(claim.lane.job.submitter_id)
+
+    def run(self, environment_failure: str | None) -> None:
+        if self.claim.losses >= queue.MAX_LOSSES:
+            self._give_up(f"This batch lost its worker {self.claim.losses} times in a row, so it is not run again.")
+        elif environment_failure is not None:
+            self._give_up(environment_failure)
+        else:
+            try:
+                self._run()
+            except (DatabaseUnavailableError, NotBuiltError, CancelledError) as error:
+                raise StoppedError from error
+            except (CanitraceError, ProbeStartError, OSError) as error:
+                self._give_up(str(error))
+
+    def _run(self) -> None:
+        site = self._site
+        if self.claim.revision_id is None:
+            self._list_architectures()
+            return
+        contents = site.environments.describe(wanted_by(self._lane))
+        setup_id = site.setup_id(contents, self._lane, self._gpu)
+        if cells := site.transact(lambda session: self._reuse(session, setup_id)):
+            self._run_cells(cells, contents, setup_id)
+        site.transact(lambda session: queue.finish(session, self.claim))
+
+    def _reuse(self, session: Session, setup_id: int) -> Sequence[Cell]:
+        recording.reuse_for_lane(session, self._lane, setup_id)
+        recording.reuse_for_batch(session, self.claim, setup_id)
+        return queue.pending_cells(session, self.claim)
+
+    def _run_cells(self, cells: Sequence[Cell], contents: Contents, setup_id: int) -> None:
+        site = self._site
+        with site.database.read() as session:
+            revision = session.get(Revision, self.claim.revision_id)
+            if revision is None:
+                raise queue.LeaseLostError
+            model = models.draft_of(session, revision)
+        self._fetch_repositories(model)
+        limits = Limits(self._lane.job.timeout_seconds, site.memory_limit_bytes)
+        backends = list(dict.fromkeys(cell.backend for cell in cells))
+        plan = BatchPlan(model.source, model.files, backends, self._lane.device, limits)
+        with (
+            site.environments.use(wanted_by(self._lane)) as interpreter,
+            closing(CellRunner(site.pool, self._spec(interpreter), plan, site.settings.cold, self._stopped)) as runner,
+        ):
+            self.interpreter = interpreter
+            for cell in cells:
+                run = runner.run(cell.backend, cell.scenario)
+                outcome = dataclasses.replace(run.outcome, reusable=run.outcome.reusable and not contents.editable)
+                packed = [graphs.pack(graph) for graph in outcome.graphs]
+                self._record(cell, setup_id, Finished(outcome, run.log, run.seconds, packed))
+                fields = {"model": model.name, "torch": contents.packages.get("torch"), "backend": cell.backend}
+                fields["verdict"] = outcome.verdict
+                log.info("%(model)s, torch %(torch)s, %(backend)s: %(verdict)s", fields, extra=fields)
+
+    def _list_architectures(self) -> None:
+        with self._site.environments.use(wanted_by(self._lane)) as interpreter:
+            names = list_architectures(self._spec(interpreter), self._stopped)
+        self._site.transact(lambda session: expansion.add_architectures(session, self.claim, names))
+
+    def _give_up(self, reason: str) -> None:
+        site = self._site
+        log.warning("Batch %s ends as an error: %s", self.claim.batch_id, reason)
+        setup_id = site.setup_id_without_contents(self._lane, self._gpu)
+        finished = Finished(Outcome(Verdict.ERROR, one_line(reason, 1000), reusable=False))
+
+        def record_all(session: Session) -> None:
+            claim = self.claim if self.claim.revision_id else expansion.stand_in_for_list(session, self.claim)
+            for cell in queue.pending_cells(session, claim):
+                recording.record(session, claim, cell, setup_id, finished)
+            queue.finish(session, claim)
+
+        site.transact(record_all)
+
+    def _record(self, cell: Cell, setup_id: int, finished: Finished) -> None:
+        self._site.transact(lambda session: recording.record(session, self.claim, cell, setup_id, finished))
+
+    def _fetch_repositories(self, model: Draft) -> None:
+        """From a thread that can be left behind, as a download cannot be interrupted."""
+        if not model.repositories and not model.source.hub_id:
+            return
+        fetched: Future[None] = Future()
+
+        def fetch() -> None:
+            try:
+                hub.fetch_for(model, self._hub_cache(), use_token=self._lane.job.by_admin)
+                fetched.set_result(None)
+            except Exception as error:
+                fetched.set_exception(error)
+
+        threading.Thread(target=fetch, name="hub", daemon=True).start()
+        while not wait([fetched], timeout=0.1).done:
+            if self._stopped():
+                raise StoppedError
+        fetched.result()
+
+    def _spec(self, interpreter: Interpreter) -> ProbeSpec:
+        settings = self._site.settings
+        return ProbeSpec(
+            interpreter,
+            self._site.isolation.sandbox,
+            scratch_parent=settings.home / "scratch",
+            tenant=self._tenant,
+            hub_cache=self._hub_cache(),
+            max_graph_bytes=int(settings.max_graph_mb * 1e6),
+            gpu=self._gpu,
+        )
+
+    def _hub_cache(self) -> Path:
+        return self._site.settings.home / "hub" / self._tenant
+
+    def _stopped(self) -> bool:
+        return self.called_off.is_set() or self._site.stopping.is_set()

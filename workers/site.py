@@ -1,0 +1,77 @@
+"""What all of one worker's slots share."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from sqlalchemy.orm import Session
+
+from app.errors import UnavailableError
+from app.services import recording
+from app.services.recording import SetupFacts
+from app.settings import Settings
+from app.store.database import Database
+from app.store.tables.environments import Environment
+from app.store.tables.jobs import Lane
+from workers import machine
+from workers.environments import Environments
+from workers.interpreter import Contents, Wanted
+from workers.probing.pool import ProbePool
+from workers.probing.process import StoppedError
+from workers.probing.sandbox import Isolation
+
+_Answer = TypeVar("_Answer")
+_RETRY_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+def wanted_by(lane: Lane) -> Wanted:
+    return Wanted(lane.environment_id, tuple(lane.requirements), lane.device)
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    database: Database
+    environments: Environments
+    isolation: Isolation
+    pool: ProbePool
+    memory_limit_bytes: int
+    stopping: threading.Event
+
+    def transact(self, work: Callable[[Session], _Answer]) -> _Answer:
+        """Outlasts a database outage, so that work already done is not thrown away. `work` must bear repeating."""
+        while True:
+            try:
+                with self.database.write() as session:
+                    return work(session)
+            except UnavailableError as error:
+                log.warning("%s Trying again.", error)
+                if self.stopping.wait(_RETRY_SECONDS):
+                    raise StoppedError from error
+
+    def setup_id(self, contents: Contents, lane: Lane, gpu: machine.Gpu | None) -> int:
+        compiler = machine.compiler()
+        facts = SetupFacts(
+            python=contents.python,
+            platform=machine.platform_name(),
+            packages=contents.packages,
+            fingerprint=contents.fingerprint,
+            device=lane.device,
+            gpu=gpu.name if gpu else None,
+            driver=gpu.driver if gpu else None,
+            compiler=compiler.version if compiler else None,
+            sandboxed=self.isolation.sandbox is not None,
+            probe=machine.probe_digest(),
+        )
+        return self.transact(lambda session: recording.setup_id_for(session, facts))
+
+    def setup_id_without_contents(self, lane: Lane, gpu: machine.Gpu | None) -> int:
+        """For the errors of a lane whose environment could not be had: all that is known is what was asked for."""
+        environment = self.transact(lambda session: session.get_one(Environment, lane.environment_id))
+        versions = {"torch": environment.torch, "transformers": environment.transformers}
+        packages = {name: version for name, version in versions.items() if version}
+        return self.setup_id(Contents(python="", packages=packages, fingerprint=""), lane, gpu)

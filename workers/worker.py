@@ -1,0 +1,233 @@
+"""A worker: slots that claim and run batches. Celery and the embedded set-up differ only in what wakes them."""
+
+import contextlib
+import logging
+import os
+import secrets
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from queue import Empty, SimpleQueue
+
+from app.errors import CanitraceError, UnavailableError
+from app.services import queue, workers
+from app.services.queue import LeaseLostError
+from app.services.workers import WorkerState
+from app.settings import Settings
+from app.store.database import Database
+from app.store.tables.base import now
+from app.store.tables.jobs import Lane
+from probe.contract import Device
+from workers import machine
+from workers.batches import BatchRun, tenant_of
+from workers.builder import Builder
+from workers.environments import Environments
+from workers.interpreter import Interpreter, Wanted
+from workers.presence import Presence
+from workers.probing.pool import ProbePool
+from workers.probing.process import StoppedError
+from workers.probing.sandbox import find_isolation
+from workers.reaper import Reaper
+from workers.site import Site, wanted_by
+from workers.slots import plan_slots
+
+# How often idle slots look for work that no wake-up told them of.
+POLL_SECONDS = 2.0
+# After this a lane no longer gives way to newer ones whose environment is warm.
+_PATIENCE_SECONDS = 60.0
+_STOP_SECONDS = 8.0
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, settings: Settings, database: Database, device: Device, slots: int | None = None) -> None:
+        plan = plan_slots(settings, device, slots)
+        host = socket.gethostname()
+        self.name = f"{host}-{os.getpid()}-{device}-{secrets.token_hex(2)}"
+        self.slot_count = len(plan.gpus)
+        self.site = Site(
+            settings,
+            database,
+            Environments(settings, database, host),
+            find_isolation(settings),
+            ProbePool(max_idle=2 * self.slot_count),
+            plan.memory_limit_bytes,
+            stopping=threading.Event(),
+        )
+        self._state = WorkerState(
+            name=self.name,
+            host=host,
+            device=device,
+            gpus=[gpu.name for gpu in plan.gpus if gpu],
+            slots=self.slot_count,
+            busy=0,
+            free_disk_bytes=0,
+            sandboxed=self.site.isolation.sandbox is not None,
+            isolation=self.site.isolation.description,
+            runs_any_code=self.site.isolation.sandbox is not None or settings.allow_unsandboxed,
+            lacks=[],
+        )
+        self._free_slots: SimpleQueue[machine.Gpu | None] = SimpleQueue()
+        for gpu in plan.gpus:
+            self._free_slots.put(gpu)
+        self._builder = Builder(self.site, plan.gpus[0], self.wake)
+        self._presence = Presence(settings.home, self.name)
+        self._reaper = Reaper(database, self._presence, settings.lease_seconds)
+        self._running: list[BatchRun] = []
+        self._interpreters: dict[Wanted, Interpreter] = {}
+        self._claiming = threading.Lock()
+        self._woken = threading.Condition()
+        self._wakeups = 0
+        self._only_job: int | None = None
+        self._threads: list[threading.Thread] = []
+
+    def start(self, only_job: int | None = None) -> None:
+        self._only_job = only_job
+        self._reaper.take_back()
+        self._report()
+        loops = [self._poll] * self.slot_count + [self._build, self._renew_leases, self._keep_house]
+        self._threads = [threading.Thread(target=loop, name=loop.__name__, daemon=True) for loop in loops]
+        for thread in self._threads:
+            thread.start()
+
+    def wake(self) -> None:
+        with self._woken:
+            self._wakeups += 1
+            self._woken.notify_all()
+
+    def drain(self) -> None:
+        """Takes a slot as soon as one is free, and runs batches until there are none for this worker."""
+        while not self.site.stopping.is_set():
+            try:
+                gpu = self._free_slots.get(timeout=0.1)
+            except Empty:
+                continue
+            try:
+                with _survived():
+                    while not self.site.stopping.is_set() and (run := self._claim(gpu)):
+                        self._run(run)
+            finally:
+                self._free_slots.put(gpu)
+            return
+
+    def ask_to_stop(self) -> None:
+        """Safe in a signal handler."""
+        self.site.stopping.set()
+
+    def stop(self) -> None:
+        """Ends the running cells and hands their batches back."""
+        self.ask_to_stop()
+        self.wake()
+        self._builder.interrupt()
+        self.site.environments.cancel()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        self.site.pool.close()
+        with _survived(), self.site.database.write() as session:
+            workers.forget(session, [self.name])
+        self._presence.close()
+
+    def _poll(self) -> None:
+        while not self.site.stopping.is_set():
+            seen = self._wakeups
+            self.drain()
+            with self._woken:
+                if self._wakeups == seen:
+                    self._woken.wait(POLL_SECONDS)
+
+    def _build(self) -> None:
+        with _survived():
+            self.site.environments.sync()
+        self._builder.run()
+
+    def _claim(self, gpu: machine.Gpu | None) -> BatchRun | None:
+        with self._claiming:
+            take_suspect = all(run.claim.losses < queue.SUSPECT_LOSSES for run in self._running)
+            for lane in filter(self._builder.is_settled, self._lanes()):
+                with self.site.database.write() as session:
+                    claim = queue.claim(session, lane, self.name, self.site.settings.lease_seconds, take_suspect)
+                if claim:
+                    self._running.append(BatchRun(self.site, claim, gpu))
+                    return self._running[-1]
+        return None
+
+    def _lanes(self) -> list[Lane]:
+        """Those that this worker may take, best first."""
+        with self.site.database.read() as session:
+            lanes = queue.waiting_lanes(session, self._state.device, self._only_job)
+        if not lanes:
+            return []
+        self._state.lacks = self.site.environments.lacking()
+        warm = {(spec.interpreter, spec.tenant) for spec in self.site.pool.warm_specs()}
+
+        def rank(lane: Lane) -> tuple[int, bool]:
+            is_warm = (self._interpreters.get(wanted_by(lane)), tenant_of(lane.job.submitter_id)) in warm
+            overdue = (now() - lane.job.created_at).total_seconds() > _PATIENCE_SECONDS
+            return lane.priority, not (is_warm or overdue)
+
+        return sorted(filter(self._state.can_take, lanes), key=rank)
+
+    def _run(self, run: BatchRun) -> None:
+        claim = run.claim
+        try:
+            run.run(self._builder.failure(claim.lane))
+        except LeaseLostError:
+            log.info("Batch %s was cancelled, or has gone to another worker.", claim.batch_id)
+        except Exception as error:
+            ours = not isinstance(error, StoppedError | UnavailableError)
+            if ours:
+                log.exception("Batch %s failed", claim.batch_id)
+            with contextlib.suppress(LeaseLostError, StoppedError):
+                self.site.transact(lambda session: queue.hand_back(session, claim, lost=ours))
+        finally:
+            self._running.remove(run)
+            if run.interpreter:
+                self._interpreters[wanted_by(claim.lane)] = run.interpreter
+
+    def _renew_leases(self) -> None:
+        """Nothing slow belongs on this thread: a late renewal loses the batch."""
+        lease = self.site.settings.lease_seconds
+        while not self.site.stopping.wait(min(lease / 4, 1.0)):
+            for run in list(self._running):
+                try:
+                    with _survived(self._reaper.note_outage), self.site.database.write() as session:
+                        queue.renew(session, run.claim, lease)
+                except LeaseLostError:
+                    run.called_off.set()
+
+    def _keep_house(self) -> None:
+        while not self.site.stopping.wait(1.0):
+            with _survived(self._reaper.note_outage):
+                if self._reaper.take_back():
+                    self.wake()
+                self._report()
+                self.site.pool.retire()
+                # Asking is what starts a build, so later columns are built while the slots fill the first.
+                for lane in self._lanes():
+                    self._builder.is_settled(lane)
+                with self.site.database.read() as session:
+                    self._builder.forget_all_but(queue.open_lane_ids(session))
+
+    def _report(self) -> None:
+        settings, state = self.site.settings, self._state
+        disk = settings.environments_folder if settings.environments_folder.exists() else settings.home
+        state.busy, state.free_disk_bytes = len(self._running), shutil.disk_usage(disk).free
+        state.lacks = self.site.environments.lacking()
+        with self.site.database.write() as session:
+            workers.report(session, state)
+
+
+@contextlib.contextmanager
+def _survived(on_failure: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """A worker's loops outlive any one failure, a database outage above all."""
+    try:
+        yield
+    except LeaseLostError:
+        raise
+    except Exception as error:
+        log.warning("%s", error, exc_info=not isinstance(error, CanitraceError))
+        on_failure()
