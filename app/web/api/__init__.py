@@ -1,0 +1,18 @@
+"""The REST API: a module per noun."""
+
+from fastapi import APIRouter
+
+from app.web.api import causes, environments, graphs, jobs, matrix, models, results, suites, tokens, workers
+from app.web.auth import READER_REQUIRED
+from app.web.problems import Problem
+
+router = APIRouter(
+    prefix="/api/v1",
+    dependencies=[READER_REQUIRED],
+    responses={
+        "4XX": {"model": Problem, "description": "The request was refused."},
+        503: {"model": Problem, "description": "The database, a package index or the hub is not available."},
+    },
+)
+for module in (jobs, results, matrix, graphs, causes, models, suites, environments, workers, tokens):
+    router.include_router(module.router)

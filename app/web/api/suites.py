@@ -1,0 +1,34 @@
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from app.services import submission, suites
+from app.services.requests import ModelRequest
+from app.services.suites import SuiteView
+from app.web.auth import Submitter
+from app.web.context import Reading, TheService
+
+router = APIRouter(prefix="/suites", tags=["suites"])
+
+
+class SuiteList(BaseModel):
+    suites: list[SuiteView]
+
+
+class SuiteRequest(BaseModel):
+    models: list[ModelRequest] = Field(min_length=1, max_length=10_000)
+
+
+@router.get("", summary="List suites")
+def list_suites(session: Reading) -> SuiteList:
+    return SuiteList(suites=[suites.view(session, name) for name in suites.names(session)])
+
+
+@router.put("/{name}", summary="Create a suite, or replace its models")
+def save_suite(name: str, suite: SuiteRequest, actor: Submitter, service: TheService) -> SuiteView:
+    return submission.save_suite(service.database, service.settings, actor, name, suite.models)
+
+
+@router.delete("/{name}", status_code=204, summary="Remove a suite, keeping its models")
+def remove_suite(name: str, actor: Submitter, service: TheService) -> None:
+    with service.database.write() as session:
+        suites.remove(session, actor, name)

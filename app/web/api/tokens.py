@@ -1,0 +1,37 @@
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from app.services import tokens
+from app.services.tokens import NewToken, TokenView
+from app.store.tables.tokens import Role
+from app.web.auth import Admin
+from app.web.context import Id, Reading, TheService
+
+router = APIRouter(prefix="/tokens", tags=["tokens"])
+
+
+class TokenList(BaseModel):
+    tokens: list[TokenView]
+
+
+class TokenRequest(BaseModel):
+    name: str
+    role: Role = Role.SUBMITTER
+
+
+@router.get("", summary="List tokens")
+def list_tokens(actor: Admin, session: Reading) -> TokenList:
+    return TokenList(tokens=tokens.list_tokens(session, actor))
+
+
+@router.post("", status_code=201, summary="Create a token")
+def create_token(token: TokenRequest, actor: Admin, service: TheService) -> NewToken:
+    """The secret is shown this once."""
+    with service.database.write() as session:
+        return tokens.create(session, actor, token.name, token.role)
+
+
+@router.delete("/{token_id}", summary="Revoke a token, and end its browser sessions")
+def revoke_token(token_id: Id, actor: Admin, service: TheService) -> TokenView:
+    with service.database.write() as session:
+        return tokens.revoke(session, actor, token_id)

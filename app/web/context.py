@@ -1,0 +1,63 @@
+"""What a route can depend on."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+from sqlalchemy.orm import Session
+
+from app.services import jobs, submission
+from app.services.health import DatabaseCheck
+from app.services.requests import JobRequest
+from app.services.tokens import Actor
+from app.settings import Settings
+from app.store.database import Database
+from app.web.throttle import SignInThrottle
+from probe.contract import Device
+
+LARGEST_ID = 2**63 - 1
+Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+Cursor = Annotated[int | None, Query(ge=0, le=LARGEST_ID)]
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    database: Database
+    # Tells workers how many batches have been queued for a device.
+    wake: Callable[[Device, int], None]
+    throttle: SignInThrottle
+    database_check: DatabaseCheck
+
+    def submit(self, actor: Actor, request: JobRequest) -> int:
+        return self.announce(submission.submit(self.database, self.settings, actor, request))
+
+    def run_again(self, actor: Actor, result_id: int) -> int:
+        with self.database.write() as session:
+            job_id = jobs.run_again(session, self.settings, actor, result_id)
+        return self.announce(job_id)
+
+    def announce(self, job_id: int) -> int:
+        """Wakes workers for a job that has been committed."""
+        with self.database.read() as session:
+            for device, batches in jobs.queued_batches(session, job_id).items():
+                self.wake(device, batches)
+        return job_id
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(service_of)]
+
+
+def _reading(service: TheService) -> Iterator[Session]:
+    with service.database.read() as session:
+        yield session
+
+
+# For reading only. A route that writes opens `service.database.write()` itself, so that it commits before it answers.
+Reading = Annotated[Session, Depends(_reading, scope="function")]

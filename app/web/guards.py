@@ -1,0 +1,95 @@
+"""What every request passes before any route sees it: its Host, its origin, its size. And the security headers."""
+
+import ipaddress
+import logging
+import re
+import socket
+import time
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.settings import Settings
+from app.web.auth import SAFE_METHODS
+from app.web.problems import problem
+
+SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+_HOST = re.compile(r"(?P<name>[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
+
+log = logging.getLogger("app.requests")
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._hosts = {name.lower() for name in ("localhost", socket.gethostname(), *settings.allowed_hosts)}
+        self._max_bytes = int(settings.max_request_mb * 1e6)
+        self._too_large = f"The request is over the limit of {settings.max_request_mb:g} MB (CANITRACE_MAX_REQUEST_MB)."
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, started, received = Request(scope), time.monotonic(), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._max_bytes:
+                raise HTTPException(413, self._too_large)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(SECURITY_HEADERS)
+                # Never the query string: the sign-in link has a token in it.
+                fields = {"method": request.method, "path": scope["path"], "status": message["status"]}
+                log.info("request", extra={**fields, "ms": round((time.monotonic() - started) * 1000)})
+            await send(message)
+
+        refusal = self._refusal(request)
+        handler = problem(*refusal) if refusal else self._app
+        await handler(scope, receive_within_limit, send_with_headers)
+
+    def _refusal(self, request: Request) -> tuple[int, str] | None:
+        host = request.headers.get("host", "").lower()
+        if not self._serves(host) and request.scope["path"] not in ("/healthz", "/readyz"):
+            return 400, f"This server does not answer to the name {host[:100]!r}. Add it to CANITRACE_ALLOWED_HOSTS."
+        if request.method not in SAFE_METHODS and _from_another_site(request, host):
+            return 403, "Refused: the request comes from another site's page."
+        length = request.headers.get("content-length", "0")
+        if length.isdecimal() and (len(length) > 18 or int(length) > self._max_bytes):
+            return 413, self._too_large
+        return None
+
+    def _serves(self, host: str) -> bool:
+        """DNS rebinding needs a name, so any address is safe to answer to."""
+        match = _HOST.fullmatch(host)
+        if match is None or int(match["port"] or 0) > 65535:
+            return False
+        try:
+            ipaddress.ip_address(match["name"].strip("[]"))
+        except ValueError:
+            return match["name"] in self._hosts or "*" in self._hosts
+        return True
+
+
+def _from_another_site(request: Request, host: str) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    try:
+        return origin is not None and urlsplit(origin).netloc.lower() != host
+    except ValueError:
+        return True

@@ -1,0 +1,31 @@
+"""`canitrace job`: list and cancel jobs."""
+
+from typing import Annotated
+
+import typer
+
+from app.services import jobs
+from app.services.tokens import LOCAL_ADMIN
+from cli.local import show, table, transaction
+
+app = typer.Typer(help="List and cancel jobs.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_jobs(limit: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20) -> None:
+    """Show the newest jobs."""
+    with transaction() as session:
+        found = jobs.recent(session, limit)
+    rows = table("Id", "Models", "State", "Cells")
+    for job in found:
+        rows.add_row(str(job.id), job.title, job.state.value, f"{job.done}/{job.total}")
+    show(rows)
+
+
+@app.command()
+def cancel(job_id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]) -> None:
+    """Cancel a job. Its results so far stay."""
+    with transaction() as session:
+        jobs.cancel(session, LOCAL_ADMIN, job_id)
+        state = jobs.view(session, job_id).state
+    typer.echo(f"Job {job_id} is {state}.")

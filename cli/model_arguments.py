@@ -1,0 +1,74 @@
+"""Turns MODEL arguments into requests, the same whether they go to a server or not."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.errors import BadInputError
+from app.rules import archives, scripts
+from app.rules.configs import parse_config
+from app.rules.hub_ids import is_hub_url
+from app.services.requests import ModelRequest, parse
+from app.settings import Settings
+from cli.project_files import project_files, read_file
+
+FORMS = "file.py, config.json or its folder, arch:NAME, hub:ID or suite:NAME"
+_FIELDS = {"arch": "architecture", "hub": "hub", "suite": "suite"}
+
+Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"Each is {FORMS}.", show_default=False)]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    name: str | None = None
+    head: str | None = None
+    real_weights: bool = False
+    remote_code: bool = False
+    requirements: Sequence[str] = ()
+    includes: Sequence[Path] = ()
+
+
+def model_requests(arguments: Sequence[str], options: ModelOptions, settings: Settings) -> list[ModelRequest]:
+    if options.name and len(arguments) > 1:
+        raise BadInputError("--name goes with one model only.")
+    wheels = {Path(text).name: read_file(Path(text)) for text in options.requirements if text.endswith(".whl")}
+    shared = {
+        "head": options.head,
+        "real_weights": options.real_weights,
+        "remote_code": options.remote_code,
+        "requirements": [Path(text).name if text.endswith(".whl") else text for text in options.requirements],
+    }
+    requests = []
+    for argument in arguments:
+        fields, files = _source(argument, options, settings)
+        archive = base64.b64encode(archives.pack(files | wheels)).decode() if files or wheels else None
+        name = options.name or fields.pop("name", None)
+        requests.append(parse(ModelRequest, **{**fields, **shared, "name": name, "archive": archive}))
+    return requests
+
+
+def _source(argument: str, options: ModelOptions, settings: Settings) -> tuple[dict[str, Any], dict[str, bytes]]:
+    prefix, colon, rest = argument.partition(":")
+    if colon and prefix in _FIELDS:
+        return {_FIELDS[prefix]: rest}, {}
+    if is_hub_url(argument):
+        return {"hub": argument}, {}
+    path = Path(argument).expanduser()
+    name = path.stem
+    if path.is_dir():
+        name, path = path.resolve().name, path / "config.json"
+        if not path.is_file():
+            raise BadInputError(f"The folder {argument} holds no config.json. For a project, name its script.")
+    if not path.exists():
+        raise BadInputError(f"There is no file {argument}. A model is {FORMS}.")
+    if path.suffix.lower() not in (".py", ".json"):
+        raise BadInputError(f"{argument} is neither a .py script nor a .json config. A model is {FORMS}.")
+    content = read_file(path)
+    if path.suffix.lower() == ".json":
+        return {"name": name, "config": parse_config(content, str(path))}, {}
+    script = scripts.decode_script(content, str(path))
+    return {"name": name, "script": script}, project_files(path, options.includes, int(settings.max_request_mb * 1e6))

@@ -1,0 +1,86 @@
+"""A job run by a server, through its REST API."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from app.errors import BadInputError, NotSignedInError, UnavailableError
+from app.services.jobs import JobView
+from app.services.requests import JobRequest
+from app.services.results import ResultView
+from app.settings import Settings
+
+# A job outlives a restart of the server or its database, so waiting for it should too.
+_OUTAGE_SECONDS = 120
+_TIMEOUT = httpx.Timeout(120, connect=10)
+
+
+@dataclass(frozen=True)
+class RemoteJob:
+    client: httpx.Client
+    id: int
+    if_interrupted = "It goes on running on the server."
+
+    def view(self) -> JobView:
+        return JobView.model_validate(self._get(f"jobs/{self.id}"))
+
+    def results(self) -> list[ResultView]:
+        found: list[ResultView] = []
+        query = ""
+        while True:
+            page = self._get(f"jobs/{self.id}/results?{query}")
+            found += map(ResultView.model_validate, page["results"])
+            if page["next"] is None:
+                return found
+            # Only its query: behind a proxy the server may not know its own address, and the token goes to no other.
+            query = page["next"].partition("?")[2]
+
+    def _get(self, path: str) -> Any:
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return _call(self.client, "GET", path)
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(1)
+
+
+@contextmanager
+def remote_job(settings: Settings, server: str, request: JobRequest) -> Iterator[RemoteJob]:
+    if not server.startswith(("http://", "https://")):
+        raise BadInputError(f"--server takes a URL such as http://127.0.0.1:8000, not {server!r}.")
+    token = settings.token.get_secret_value().strip() if settings.token else ""
+    if not token or not (token.isascii() and token.isprintable()):
+        raise NotSignedInError("Set CANITRACE_TOKEN to a token of that server.")
+    try:
+        client = httpx.Client(
+            base_url=f"{server.rstrip('/')}/api/v1/", headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT
+        )
+    except httpx.InvalidURL as error:
+        raise BadInputError(f"--server is not a URL: {error}") from error
+    with client:
+        body = request.model_dump_json(exclude_defaults=True)
+        accepted = _call(client, "POST", "jobs", content=body, headers={"Content-Type": "application/json"})
+        yield RemoteJob(client, accepted["id"])
+
+
+def _call(client: httpx.Client, method: str, path: str, **options: Any) -> Any:
+    server = client.base_url.netloc.decode()
+    try:
+        response = client.request(method, path, **options)
+    except httpx.HTTPError as error:
+        raise UnavailableError(f"The server {server} cannot be reached: {error}") from error
+    try:
+        answer = response.json()
+        if response.is_success:
+            return answer
+        message = f"The server refused: {answer['detail']}"
+    except (ValueError, KeyError, TypeError):
+        raise UnavailableError(f"{server} answered {response.status_code}, and not as canitrace does.") from None
+    refused = response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS
+    raise BadInputError(message) if refused else UnavailableError(message)

@@ -1,0 +1,34 @@
+"""`canitrace worker`: a Celery worker."""
+
+import logging
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from app import logs
+from app.errors import BadInputError
+from app.settings import load_settings
+from app.store.database import open_database
+from probe.contract import Device
+from workers.worker import Worker
+
+log = logging.getLogger("workers")
+
+
+def worker(
+    device: Annotated[Device, typer.Option(help="The queue to serve.")] = Device.CPU,
+    slots: Annotated[int | None, typer.Option(min=1, help="Cells at once. Default: one per core or GPU.")] = None,
+) -> None:
+    """Run jobs for a team's service. SIGTERM hands unfinished work back."""
+    # Imported here, so that other commands do not wait for Celery.
+    from workers.celery_worker import run_under_celery
+
+    settings = load_settings()
+    if settings.broker_url is None:
+        raise BadInputError("Set CANITRACE_BROKER_URL. Without a broker, `canitrace serve` runs jobs itself.")
+    logs.configure(settings)
+    with closing(open_database(settings)) as database:
+        made = Worker(settings, database, device, slots)
+        log.info("Worker %s has %s slots. Isolation: %s", made.name, made.slot_count, made.site.isolation.description)
+        run_under_celery(made, settings.broker_url, device)
