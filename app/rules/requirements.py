@@ -13,6 +13,7 @@ MAX_REQUIREMENTS = 100
 MAX_LENGTH = 400
 
 _WHEEL = re.compile(r"wheel:([0-9a-f]{64})/([A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl)")
+_ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz")
 _COMMENT = re.compile(r"(^|\s)#.*")
 
 
@@ -65,6 +66,8 @@ def parse_requirement(text: str) -> Requirement:
         requirement = Requirement(text)
     except InvalidRequirement as error:
         raise BadInputError(f"{text[:100]!r} is not a requirement such as timm or timm>=1.0.") from error
+    if requirement.name.lower().endswith(_ARCHIVES):
+        raise BadInputError(f"{text[:100]!r} names a file and not a package. Upload a private wheel instead.")
     requirement.name = canonicalize_name(requirement.name)
     requirement.extras = {canonicalize_name(extra) for extra in requirement.extras}
     if any(clause.operator == "===" for clause in requirement.specifier):

@@ -10,6 +10,8 @@ _QUERY = re.compile(r"(://[^\s?`]*)\?[^\s`)]*")
 _PATH = re.compile(r"(https?://[^/\s`)]+)/[^\s`)]*")
 _DECORATION = re.compile(r"^[\s×│├╰─▶]*(error:|cause:|Caused by:|hint:)?\s*")  # noqa: RUF001
 _HOST = re.compile(r"https?://([^/\s`)]+)")
+_SCRATCH_FILE = re.compile(r" @ file://\S+\.whl")
+_WHEELS_ONLY = "Only wheels are installed, unless an admin sets CANITRACE_ALLOW_SOURCE_BUILDS=1."
 _MAX_LENGTH = 600
 
 
@@ -39,7 +41,10 @@ def uv_failure(task: str, printed: str) -> CanitraceError:
         return UnavailableError(f"Cannot {task}: uv is set to work offline, and its cache does not hold it.")
     if "No solution found" in text:
         reason = " ".join(lines[1:]) or text
-        return NoSolutionError(f"Cannot {task}. {reason[:_MAX_LENGTH]}")
+        reason = _SCRATCH_FILE.sub("", reason)
+        if "building from source is disabled" in reason:
+            reason = f"{reason.partition('Wheels are required')[0][:_MAX_LENGTH]}{_WHEELS_ONLY}"
+        return NoSolutionError(f"Cannot {task}. {reason[: _MAX_LENGTH + len(_WHEELS_ONLY)]}")
     if "certificate" in text:
         return UnavailableError(f"Cannot {task}: the certificate of {index} is not trusted. Set SSL_CERT_FILE.")
     if re.search(r"error sending request|Request failed|Failed to fetch|timed out|network timeout", text):

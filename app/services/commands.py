@@ -58,7 +58,10 @@ class Commands:
         timeout: float | None = None,
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
-        """Runs from the root folder, out of reach of any project's settings. `on_line` gets the lines of stderr."""
+        """Runs from the root folder, out of reach of any project's settings.
+
+        `on_line` gets the lines of stderr, and an empty one now and then while the program is silent.
+        """
         self.pause(0)
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with self._spawn(list(command), env=environment, cwd="/", **pipes) as process:
@@ -83,7 +86,10 @@ class Commands:
                 late = timeout is not None and time.monotonic() - started > timeout
                 if late or len(output) + len(errors) > _MAX_OUTPUT_BYTES:
                     return Finished(None, "", errors.decode(errors="replace"))
-                for key, _ in selector.select(_POLL_SECONDS if selector.get_map() else 0.002):
+                ready = selector.select(_POLL_SECONDS if selector.get_map() else 0.002)
+                if on_line and not ready:
+                    on_line("")
+                for key, _ in ready:
                     if chunk := os.read(key.fd, 65536):
                         key.data.extend(chunk)
                     else:

@@ -1,5 +1,6 @@
 """A package's releases, as the user's own indexes have them."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from app.services.uv import Uv
 from app.settings import Settings
 
 # uv retries three times by default, which makes someone with no network wait ten seconds to be told so.
-_ONE_RETRY = {"UV_HTTP_RETRIES": "1"}
+_RETRIES = "1"
 _LOOK_UP_SECONDS = 120
 
 
@@ -64,13 +65,15 @@ def _installable(settings: Settings, package: str, versions: str) -> Iterator[Re
 def newest_first(uv: Uv, package: str, versions: SpecifierSet, links: Sequence[str] = ()) -> Iterator[Release]:
     """Releases with a wheel for any platform. uv cannot list them, so it is asked for one after another."""
     minor = Version(OLDEST_PYTHON).minor
+    variables = {"UV_HTTP_RETRIES": os.environ.get("UV_HTTP_RETRIES") or _RETRIES}
     below: list[str] = []
     while True:
         options = ["--no-deps", "--no-build", "--universal", f"--python-version=3.{minor}"]
+        options += ["--prerelease=allow"] if versions.prereleases else []
         requirements = [f"{package}{versions}", *below]
         try:
             found = uv.compile(
-                f"look up {package}", requirements, options, links=links, variables=_ONE_RETRY, timeout=_LOOK_UP_SECONDS
+                f"look up {package}", requirements, options, links=links, variables=variables, timeout=_LOOK_UP_SECONDS
             )
         except NoSolutionError as error:
             # uv wants an answer for every Python from the given one on, and says so when a release needs a later one.

@@ -43,7 +43,7 @@ def look_up_pair(settings: Settings, spec: Spec) -> Pair:
     exact = _exact(asked["torch"])
     if exact:
         check_supported(exact)
-    channel = "nightly/cpu" if spec.kind is SpecKind.NIGHTLY else exact and channel_of(exact)
+    channel = "nightly/cpu" if spec.kind is SpecKind.NIGHTLY else channel_of(exact) if exact else None
     links = uv.torch_links(channel)
     if channel and channel.startswith("nightly") and not links:
         raise UnavailableError(
@@ -52,6 +52,8 @@ def look_up_pair(settings: Settings, spec: Spec) -> Pair:
         )
     wanted = SpecifierSet(">=0.dev0") if spec.kind is SpecKind.NIGHTLY else asked["torch"]
     torch = _choose(uv, "torch", wanted, links, here=not settings.clustered)
+    if spec.kind is SpecKind.NIGHTLY and not torch.is_devrelease:
+        raise UnavailableError(f"PyTorch's own index has no nightly build for this platform newer than torch {torch}.")
     check_supported(torch)
     known = companions(torch).transformers
     suited = asked.get("transformers", SpecifierSet(f"=={known}" if known else ""))

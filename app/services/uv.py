@@ -118,10 +118,10 @@ class Uv:
 
     def _torch_root(self) -> str | None:
         if not self._torch_index:
-            self._torch_index = "off" if self._no_index else self._torch_root_known_to_uv()
+            self._torch_index = "off" if self._no_index else self.torch_root_known_to_uv()
         return None if self._torch_index == "off" else self._torch_index
 
-    def _torch_root_known_to_uv(self) -> str:
+    def torch_root_known_to_uv(self) -> str:
         """uv has no command that prints the address, but it logs the request that it may not send offline."""
         lines: list[str] = []
         with os_errors_named("run uv"), tempfile.NamedTemporaryFile("w", suffix=".txt") as wanted:

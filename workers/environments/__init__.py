@@ -137,11 +137,10 @@ class Environments:
         with self._alone(_BUILD_LOCK):
             if self._folders.marker(name):
                 return True
-            if may_evict:
-                with self._evictions_recorded():
-                    self._budget.make_room_for(plan, keep)
-            elif not self._budget.has_room_for(plan):
+            if not may_evict and self._budget.would_evict_for(plan, keep):
                 return False
+            with self._evictions_recorded():
+                self._budget.make_room_for(plan, keep)
             if plan.extras and not layers.python.exists():
                 raise NotBuiltError(f"Cannot install {plan.title}: its environment is no longer on this worker.")
             progress.expect(self._budget.missing_wheels(plan))

@@ -30,15 +30,15 @@ class Budget:
         present = {package for other in built for package in other.packages.items()}
         return {name: plan.sizes.get(name, 0) for name in plan.packages if (name, plan.packages[name]) not in present}
 
-    def has_room_for(self, plan: Plan) -> bool:
-        needed = self._needed(plan)
-        return self._used() + needed <= self._limit_bytes and needed + _RESERVE_BYTES <= self._free()
+    def would_evict_for(self, plan: Plan, keep: Collection[str]) -> bool:
+        return bool(self._least_recently_used(keep)) and not self._has_room_for(plan)
 
     def make_room_for(self, plan: Plan, keep: Collection[str]) -> None:
         """The budget gives way to environments that are in use; the disk cannot."""
         candidates = self._least_recently_used(keep)
-        within_reach = self._free() + self._used() >= self._needed(plan) + _RESERVE_BYTES
-        while within_reach and candidates and not self.has_room_for(plan):
+        shortfall = self._needed(plan) + _RESERVE_BYTES - self._free()
+        within_reach = shortfall <= 0 or shortfall <= self._used()
+        while within_reach and candidates and not self._has_room_for(plan):
             self.evict(candidates.pop(0))
         if self._needed(plan) + _RESERVE_BYTES > self._free():
             raise UnavailableError(
@@ -75,6 +75,10 @@ class Budget:
             with suppress(OSError):
                 if time.time() - download.stat().st_mtime > _ABANDONED_SECONDS:
                     shutil.rmtree(download)
+
+    def _has_room_for(self, plan: Plan) -> bool:
+        needed = self._needed(plan)
+        return self._used() + needed <= self._limit_bytes and needed + _RESERVE_BYTES <= self._free()
 
     def _least_recently_used(self, keep: Collection[str]) -> list[str]:
         return sorted((name for name in self._folders.names() if name not in keep), key=self._folders.last_used)

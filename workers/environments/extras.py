@@ -4,7 +4,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from workers.environments.pinning import plan_of, resolver_options, torch_constr
 from workers.environments.plans import PLATFORM, Plan
 
 _BUILT_AGAINST_TORCH = ("torchvision", "torchaudio")
+_RECORDED = ("METADATA", "WHEEL", "RECORD")
 _MAX_METADATA_BYTES = 2**20
 
 
@@ -32,7 +33,7 @@ class Base:
     python: str
     packages: dict[str, str]
     # What an adopted interpreter's torch and transformers require. None for a managed one, whose index knows.
-    needs: Mapping[str, list[str]] | None = field(default=None)
+    needs: Mapping[str, list[str]] | None = None
 
 
 def already_met(base: Base, extras: tuple[str, ...]) -> bool:
@@ -107,6 +108,10 @@ def write_private_wheel(database: Database, wheel: PrivateWheel, folder: Path) -
 
 
 def _meets(base: Base, requirement: Requirement) -> bool:
+    pythons = {"python_version": base.python, "python_full_version": f"{base.python}.0"}
+    with suppress(ValueError, KeyError):
+        if requirement.marker and not requirement.marker.evaluate(pythons):
+            return True
     version = base.packages.get(requirement.name)
     if version is None or requirement.extras or not _is_version(version):
         return False
@@ -136,12 +141,15 @@ def _empty_wheel(folder: Path, name: str, version: str) -> Path:
     path = folder / f"{stem}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(f"{stem}.dist-info/RECORD", "".join(f"{stem}.dist-info/{each},,\n" for each in _RECORDED))
     return path
 
 
 def _check_builds_match(task: str, torch: Version, plan: Plan) -> None:
     """The default index has CUDA builds for this platform, and their operators do not load beside a CPU torch."""
-    for name in plan.packages.keys() & _BUILT_AGAINST_TORCH - {wheel.name for wheel in plan.private_wheels}:
+    from_an_index = plan.packages.keys() - {wheel.name for wheel in plan.private_wheels}
+    for name in sorted(from_an_index.intersection(_BUILT_AGAINST_TORCH)):
         if PLATFORM == "linux-x86_64" and torch.local == "cpu" and Version(plan.packages[name]).local != "cpu":
             raise UnavailableError(
                 f"Cannot {task}: it needs a CPU build of {name}, and PyTorch's own index does not answer with one."

@@ -31,6 +31,7 @@ class Progress:
         self._downloading: dict[str, float] = {}
         self._to_download: dict[str, float] = {}
         self._downloaded = 0.0
+        self._has_news = False
 
     def say(self, message: str) -> None:
         self._written_at = time.monotonic()
@@ -48,20 +49,19 @@ class Progress:
         if started := _STARTED.match(line):
             self._downloading[started[1]] = float(started[2]) * 1024 ** ("KMG".index(started[3]) + 1)
             self._to_download[started[1]] = self._downloading[started[1]]
+            self._has_news = True
         elif finished := _FINISHED.match(line):
             self._downloaded += self._downloading.pop(finished[1], 0)
-        else:
-            return
-        # The last few always get through, as the line would otherwise stand wrong for the longest waits.
-        if len(self._downloading) > 2 and time.monotonic() - self._written_at < _SECONDS_BETWEEN_WRITES:
-            return
-        if not self._downloading:
-            self.say(f"Installing {self._plan.title}")
-        elif finished or time.monotonic() - self._written_at >= _SECONDS_BETWEEN_WRITES:
-            largest = max(self._downloading, key=self._downloading.__getitem__)
-            others = f" and {len(self._downloading) - 1} more" if len(self._downloading) > 1 else ""
-            done = readable_size(self._downloaded) if self._downloaded else "0"
-            self.say(f"Downloading {largest}{others}: {done} of about {readable_size(sum(self._to_download.values()))}")
+            self._has_news = True
+        if self._has_news and time.monotonic() - self._written_at >= _SECONDS_BETWEEN_WRITES:
+            self._has_news = False
+            self.say(self._download_line() if self._downloading else f"Installing {self._plan.title}")
+
+    def _download_line(self) -> str:
+        largest = max(self._downloading, key=self._downloading.__getitem__)
+        others = f" and {len(self._downloading) - 1} more" if len(self._downloading) > 1 else ""
+        done = readable_size(self._downloaded) if self._downloaded else "0"
+        return f"Downloading {largest}{others}: {done} of about {readable_size(sum(self._to_download.values()))}"
 
     def ready(self, size_bytes: int) -> None:
         self._write(InstallationState.READY, "", size_bytes)
