@@ -8,13 +8,21 @@ from tests.support.cells import CellBench
 from tests.support.releases import chosen_releases, managed_python, ready_python
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "release" in item.fixturenames:
+            item.add_marker(pytest.mark.one_release)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _ignore_the_developers_own_settings():
+    torch_index = os.environ.get("CANITRACE_TORCH_INDEX", "off")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("CANITRACE_")]:
             patch.delenv(name)
-        # Tests call no index but the one that pip is set up with, and their own.
-        patch.setenv("CANITRACE_TORCH_INDEX", "off")
+        # Tests call no index but the one that pip is set up with, and their own, unless told to.
+        patch.setenv("CANITRACE_TORCH_INDEX", torch_index)
         yield
 
 

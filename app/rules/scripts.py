@@ -2,7 +2,6 @@
 
 import ast
 import codecs
-import io
 import re
 import symtable
 import tokenize
@@ -29,7 +28,7 @@ def decode_script(content: bytes, name: str) -> str:
         encoding = "utf-16"
     else:
         try:
-            encoding, _ = tokenize.detect_encoding(io.BytesIO(content.replace(b"\r", b"\n")).readline)
+            encoding, _ = tokenize.detect_encoding(iter(content.splitlines(keepends=True)).__next__)
         except SyntaxError as error:
             raise BadInputError(f"{name} cannot be read: {error}. Save it as UTF-8.") from error
     try:

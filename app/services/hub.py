@@ -30,10 +30,16 @@ class Pinned:
 
 def pin(repository: str, revision: str, use_token: bool, needs_config: bool = False) -> Pinned:
     # Imported on use, as it takes half a second.
-    from huggingface_hub import HfApi
+    from huggingface_hub import HfApi, hf_hub_url
 
     with _problems_named(repository, use_token):
-        info = HfApi(token=_token(use_token)).model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+        api = HfApi(token=_token(use_token))
+        info = api.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+        # A gated repository is described to anyone, and refuses only its files.
+        if info.gated and info.siblings:
+            names = [file.rfilename for file in info.siblings]
+            url = hf_hub_url(repository, "config.json" if "config.json" in names else names[-1], revision=info.sha)
+            api.get_hf_file_metadata(url=url, timeout=_TIMEOUT_SECONDS)
     if needs_config and info.siblings and "config.json" not in {file.rfilename for file in info.siblings}:
         raise BadInputError(f"The hub repository {repository} has no config.json, so it is not a transformers model.")
     if not info.sha or not info.sha.isalnum():
@@ -53,6 +59,9 @@ def fetch_for(model: Draft, cache: Path, use_token: bool) -> None:
 def _fetch(pinned: Pinned, cache: Path, *, weights: bool, code: bool, use_token: bool) -> None:
     """Weights come as safetensors only: the other formats are pickles."""
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
 
     patterns = [*_SETTINGS_FILES, *(["*.safetensors"] if weights else []), *(["*.py"] if code else [])]
     done = cache / ".fetched" / f"{pinned.repository.replace('/', '--')}-{pinned.commit}-{weights:d}{code:d}"

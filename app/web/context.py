@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from sqlalchemy.orm import Session
 
+from app.errors import BadInputError, NotFoundError
 from app.services import jobs, submission
 from app.services.health import DatabaseCheck
 from app.services.requests import JobRequest
@@ -31,7 +32,11 @@ class Service:
     database_check: DatabaseCheck
 
     def submit(self, actor: Actor, request: JobRequest) -> int:
-        return self.announce(submission.submit(self.database, self.settings, actor, request))
+        try:
+            return self.announce(submission.submit(self.database, self.settings, actor, request))
+        except NotFoundError as error:
+            # A 404 would say that the route is missing, not something that the job names.
+            raise BadInputError(str(error)) from error
 
     def run_again(self, actor: Actor, result_id: int) -> int:
         with self.database.write() as session:

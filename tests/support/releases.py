@@ -1,11 +1,14 @@
 """The real torch releases that `make test-releases` uses, built by the product itself and kept between runs."""
 
 import os
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from app.services.environments import resolve
 from app.settings import Settings
 from app.store.database import open_database
 from probe.contract import Device
+from workers.environments import Environments
 from workers.interpreter import Wanted
 
 # Most telling first: when time or disk is short, the last are left out.
@@ -24,16 +27,28 @@ def ready_python(release):
     return Path(folder, release, "bin", "python") if folder else None
 
 
-def managed_python(release, home):
-    from app.services.environments import resolve
-    from workers.environments import Environments
+def spec_for(release):
+    """What to pass as an environment, together with `environments_dir=ENVIRONMENTS`."""
+    return str(ready_python(release) or release)
 
+
+def is_built(release, home):
+    with _managed(release, home) as (environments, wanted):
+        return environments.is_built(wanted)
+
+
+def managed_python(release, home):
+    with _managed(release, home) as (environments, wanted):
+        environments.build(wanted)
+        with environments.use(wanted) as interpreter:
+            return interpreter.python
+
+
+@contextmanager
+def _managed(release, home):
     settings = Settings(home=home, environments_dir=ENVIRONMENTS)
-    database = open_database(settings)
-    environments = Environments(settings, database, "tests")
-    wanted = Wanted(resolve(database, settings, release).environment_id, (), Device.CPU)
-    environments.describe(wanted)
-    environments.build(wanted)
-    with environments.use(wanted) as interpreter:
-        database.close()
-        return interpreter.python
+    with closing(open_database(settings)) as database:
+        environments = Environments(settings, database, "tests")
+        wanted = Wanted(resolve(database, settings, release).environment_id, (), Device.CPU)
+        environments.describe(wanted)
+        yield environments, wanted

@@ -89,6 +89,8 @@ class BatchProcess:
                 status = event.get("status")
                 return endings.died(status if isinstance(status, int) else None)
             if event and event["event"] in ("closed", "gone"):
+                self._open = False
+                self.usable = self.probe.alive and not watch.anything_running()
                 return endings.died(None)
             if ending := watch.limit_passed(intake.stage):
                 watch.stop_cell()

@@ -1,0 +1,113 @@
+"""Hub models, through the real client library against a hub on loopback."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support.hub import Repository, local_hub
+from tests.support.processes import free_port, serving
+from tests.support.store import script
+
+TINY = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+DECLARING = """
+# /// script
+# [tool.canitrace]
+# hub = ["org/weights"]
+# ///
+import torch
+from transformers import AutoModel
+
+model = AutoModel.from_pretrained("org/weights")
+
+
+def inputs():
+    return (torch.arange(6)[None],), {}
+"""
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    from transformers import BertConfig, BertModel
+
+    saved = tmp_path_factory.mktemp("saved")
+    BertModel(BertConfig(**TINY)).save_pretrained(saved)
+    weights = {path.name: path.read_bytes() for path in saved.iterdir()} | {"pytorch_model.bin": b"a pickle"}
+    config = {"config.json": weights["config.json"]}
+    repositories = {
+        "org/weights": Repository(weights),
+        "org/moving": Repository(weights),
+        "org/private": Repository(config, token="hf_ours"),
+        "org/gated": Repository(config, token="hf_theirs", gated=True),
+        "org/voices": Repository({"voice.onnx": b""}),
+    }
+    with local_hub(repositories) as hub:
+        yield hub
+
+
+@pytest.fixture(scope="module")
+def server(hub, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ENDPOINT", hub.url)
+        patch.setenv("HF_TOKEN", "hf_ours")
+        patch.setenv("HF_HOME", str(tmp_path_factory.mktemp("hf")))
+        with serving(tmp_path_factory.mktemp("home"), slots=1) as server:
+            yield server
+
+
+def run(server, model):
+    job_id = server.submit(models=[model], environments=[sys.executable], backends=["export"])
+    (result,) = server.finished_results(job_id)
+    return result
+
+
+def refusal(server, repository):
+    job = {"models": [{"hub": repository}], "environments": [sys.executable]}
+    response = server.client.post("/api/v1/jobs", json=job)
+    return response.status_code, response.json()["detail"]
+
+
+def test_a_hub_model_needs_only_its_config_and_is_pinned_to_a_commit(server, hub):
+    hub.downloads.clear()
+    first = run(server, {"hub": "https://huggingface.co/org/moving/tree/main"})
+    assert (first["model"], first["verdict"], hub.downloads) == ("hub:org/moving", "pass", ["config.json"])
+    assert run(server, {"hub": "org/moving"})["reused"]
+    hub.repositories["org/moving"].push({"config.json": json.dumps({"model_type": "electra", **TINY}).encode()})
+    moved = run(server, {"hub": "org/moving"})
+    assert (moved["reused"], moved["recipe"]["model_class"].startswith("Electra")) == (False, True)
+
+
+def test_real_weights_and_a_scripts_declared_repository_come_as_safetensors_only(server, hub):
+    hub.downloads.clear()
+    assert run(server, {"hub": "org/weights", "real_weights": True})["verdict"] == "pass"
+    assert run(server, script("declaring", DECLARING))["verdict"] == "pass"
+    assert sorted(hub.downloads) == ["config.json", "model.safetensors"]
+
+
+def test_the_hub_token_serves_admins_only(server):
+    assert run(server, {"hub": "org/private"})["verdict"] == "pass"
+    secret = server.client.post("/api/v1/tokens", json={"name": "colleague"}).json()["secret"]
+    job = {"models": [{"hub": "org/private"}], "environments": ["2.8"]}
+    response = server.client.post("/api/v1/jobs", json=job, headers={"Authorization": f"Bearer {secret}"})
+    assert (response.status_code, "Only an admin's job may use HF_TOKEN" in response.text) == (422, True)
+
+
+@pytest.mark.parametrize(
+    ("repository", "words"),
+    [
+        ("org/missing", "does not exist, or is private"),
+        ("org/gated", "is gated"),
+        ("org/weights@v9", "no such revision"),
+        ("org/voices", "has no config.json"),
+    ],
+)
+def test_a_repository_that_cannot_be_used_is_refused_with_the_cause(server, repository, words):
+    status, detail = refusal(server, repository)
+    assert (status, words in detail) == (422, True), detail
+
+
+def test_a_hub_that_cannot_be_reached_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    with serving(tmp_path) as server:
+        status, detail = refusal(server, "org/weights")
+    assert (status, "The hub cannot be reached for org/weights" in detail) == (503, True)

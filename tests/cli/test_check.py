@@ -1,0 +1,127 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.support.processes import (
+    CANITRACE,
+    EXAMPLES,
+    canitrace,
+    results_of,
+    serving,
+    still_running,
+    variables,
+    wait_for,
+)
+from tests.support.store import SCRIPT
+
+HERE = ["--env", sys.executable]
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    (folder / "relu.py").write_text(SCRIPT)
+    return folder
+
+
+def test_a_project_runs_and_a_repeat_answers_from_stored_results(project, tmp_path):
+    (project / "app").mkdir()
+    (project / "app" / "__init__.py").write_text("from probe import FACTOR\n")
+    (project / "probe.py").write_text("import json\nFACTOR = json.load(open('factor.json'))\n")
+    (project / "factor.json").write_text("3")
+    text = f"# coding: latin-1\nfrom app import FACTOR\nassert (FACTOR, ord('é')) == (3, 233)\n{SCRIPT}"
+    (project / "saved [v2].py").write_bytes(text.replace("\n", "\r\n").encode("latin-1"))
+    shutil.copy(EXAMPLES / "tensor_hasattr_custom.py", project)
+    arguments = ["check", "saved [v2].py", "tensor_hasattr_custom.py", *HERE, "--backend", "export"]
+    arguments += ["--include", "factor.json"]
+    options = {"home": tmp_path / "home", "cwd": project, "slots": 1}
+
+    first = canitrace(*arguments, "--json", **options)
+    found = [(result["model"], result["verdict"], result["reused"]) for result in results_of(first)]
+    assert found == [("saved [v2]", "pass", False), ("tensor_hasattr_custom", "wrong", False)]
+    assert (first.returncode, set(json.loads(first.stdout))) == (1, {"job", "results"})
+
+    second = canitrace(*arguments, **options)
+    assert second.returncode == 1
+    assert ["saved", "[v2]", "export", "pass"] in [line.split() for line in second.stdout.splitlines()]
+    assert "2 from stored results" in second.stdout
+
+    operators = canitrace("graph", results_of(first)[0]["id"], "--format", "csv", **options).stdout
+    assert "aten.relu.default,[5],float32" in operators
+    assert canitrace("model", "remove", "saved [v2]", **options).returncode == 0
+    assert canitrace("model", "list", **options).stdout == "tensor_hasattr_custom\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["syntax.py"], "line 2: SyntaxError"),
+        (["relu.py", "--backend", "inductr"], "Did you mean 'inductor'?"),
+        (["missing.py"], "There is no file missing.py"),
+        (["."], "holds no config.json"),
+    ],
+)
+def test_a_bad_call_exits_with_2_and_names_the_cause(project, tmp_path, arguments, words):
+    (project / "syntax.py").write_text("import torch\nmodel = = 1\n")
+    finished = canitrace("check", *arguments, *HERE, "--json", home=tmp_path / "home", cwd=project)
+    assert (finished.returncode, finished.stdout) == (2, "")
+    assert words in finished.stderr
+    assert "Traceback" not in finished.stderr
+
+
+def test_a_device_that_is_not_here_exits_with_3(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    finished = canitrace("check", project / "relu.py", *HERE, "--device", "cuda", home=tmp_path / "home")
+    assert (finished.returncode, "no CUDA GPU" in finished.stderr) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("how", "sandbox"), [(signal.SIGINT, "require"), (signal.SIGKILL, "require"), (signal.SIGKILL, "off")]
+)
+def test_an_interrupted_job_leaves_no_process_and_the_next_start_finishes_it(project, tmp_path, how, sandbox):
+    # The hub cache is the one folder that both this test and a sandboxed script can see.
+    (project / "slow.py").write_text(
+        "import os, subprocess\n"
+        "if not os.path.exists(os.environ['HF_HUB_CACHE'] + '/go on'):\n"
+        "    subprocess.run(['sleep', '600'], start_new_session=True)\n" + SCRIPT
+    )
+    home, settings = tmp_path / "home", {"sandbox": sandbox, "cold": 1, "lease_seconds": 3000}
+    arguments = ["check", str(project / "slow.py"), *HERE, "--backend", "fx", "--json"]
+    # A shell leaves SIGINT ignored in what it starts in the background, as it may have started these tests.
+    process = subprocess.Popen(
+        [CANITRACE, *arguments],
+        env=variables(home, **settings),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        family = wait_for(lambda: family_once_asleep(process.pid), what="the cell to start")
+        process.send_signal(how)
+        assert process.wait(120) == (130 if how == signal.SIGINT else -9)
+    finally:
+        process.kill()
+    wait_for(lambda: not still_running(family), 60, "its processes to end")
+
+    (home / "hub" / "local" / "go on").touch()
+    if sandbox == "off":
+        with serving(home, **settings) as server:
+            results = server.finished_results(1)
+    else:
+        resumed = canitrace(*arguments, home=home, **settings)
+        assert (resumed.returncode, json.loads(resumed.stdout)["job"]) == (0, 1)
+        results = results_of(resumed)
+    assert [result["verdict"] for result in results] == ["pass"]
+    assert list((home / "scratch").iterdir()) == []
+
+
+def family_once_asleep(pid):
+    try:
+        family = psutil.Process(pid).children(recursive=True)
+        return family if any(member.name() == "sleep" for member in family) else None
+    except psutil.NoSuchProcess:
+        return None

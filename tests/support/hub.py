@@ -1,0 +1,88 @@
+"""A stand-in for the Hugging Face hub on loopback, speaking as much of its protocol as the real client uses."""
+
+import hashlib
+import json
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+@dataclass
+class Repository:
+    files: dict[str, bytes]
+    # The token that may read it, if it is not open to all.
+    token: str | None = None
+    gated: bool = False
+    earlier: dict[str, dict[str, bytes]] = field(default_factory=dict)
+
+    @property
+    def commit(self):
+        return hashlib.sha1(repr(sorted(self.files.items())).encode()).hexdigest()
+
+    def push(self, files):
+        self.earlier[self.commit] = self.files
+        self.files = {**self.files, **files}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        parts = unquote(urlsplit(self.path).path).strip("/").split("/")
+        is_api = parts[:2] == ["api", "models"]
+        owner, name, view, revision, *rest = [*parts[2 * is_api :], "", "main"]
+        repository = self.server.repositories.get(f"{owner}/{name}")
+        allowed = repository and repository.token in (None, self.headers.get("Authorization", " ").split(" ")[1])
+        # The real hub describes a gated repository to anyone, and guards only its files.
+        if repository and not allowed and repository.gated and not is_api:
+            return self._answer(401, b"{}", {"X-Error-Code": "GatedRepo"})
+        if not allowed and not (repository and repository.gated):
+            return self._answer(401, b"{}", {"X-Error-Code": "RepoNotFound"})
+        commit = repository.commit if revision == "main" else revision
+        files = {repository.commit: repository.files, **repository.earlier}.get(commit)
+        if files is None:
+            return self._answer(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
+        if view == "tree":
+            listing = [{"type": "file", "path": p, "size": len(c), "oid": _etag(c)} for p, c in files.items()]
+            return self._answer(200, json.dumps(listing).encode())
+        if is_api:
+            siblings = [{"rfilename": path} for path in files]
+            info = {
+                "id": f"{owner}/{name}",
+                "sha": commit,
+                "siblings": siblings,
+                "gated": repository.gated and "manual",
+            }
+            return self._answer(200, json.dumps(info).encode())
+        content = files.get("/".join(rest[:-2]))
+        if content is None:
+            return self._answer(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
+        self.server.downloads += ["/".join(rest[:-2])] * (self.command == "GET")
+        return self._answer(200, content, {"ETag": f'"{_etag(content)}"', "X-Repo-Commit": commit})
+
+    do_HEAD = do_GET
+
+    def _answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def _etag(content):
+    return hashlib.sha1(content).hexdigest()
+
+
+@contextmanager
+def local_hub(repositories):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.repositories, server.downloads = repositories, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()

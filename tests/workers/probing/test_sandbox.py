@@ -1,0 +1,102 @@
+"""What a script can see from inside the real sandbox."""
+
+import json
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from app.errors import UnavailableError
+from app.settings import Settings
+from probe.contract import Verdict
+from tests.support.cells import CellBench
+from tests.support.store import SCRIPT
+from workers.probing.sandbox import Sandbox, find_isolation
+
+LOOK_AROUND = """
+import glob, json, os, socket, sys
+
+def works(action):
+    try:
+        action()
+    except OSError:
+        return False
+    return True
+
+def environ(path):
+    try:
+        return open(path).read()
+    except OSError:
+        return ""
+
+print(json.dumps({{
+    "variables": str(dict(os.environ)),
+    "others' variables": "".join(map(environ, glob.glob("/proc/*/environ"))) if {sandboxed} else "",
+    "network": works(lambda: socket.create_connection(("127.0.0.1", {port}), 2)),
+    "unix socket": works(lambda: socket.socket(socket.AF_UNIX).connect({unix!r})),
+    "outside file": works(lambda: open({outside!r})),
+    "writable": [p for p in (sys.prefix, "/usr", "/", "/dev", os.environ["HF_HUB_CACHE"]) if os.access(p, os.W_OK)],
+}}))
+"""
+
+
+@pytest.fixture
+def look_around(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("out")
+    monkeypatch.setenv("CANITRACE_DATABASE_URL", "postgresql://user:hunter2@db/name")
+    monkeypatch.setenv("HF_TOKEN", "hf_hunter2")
+    (folder / "canitrace.db").write_text("secret")
+
+    def look(sandbox):
+        with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
+            unix.bind(str(folder / "s"))
+            unix.listen()
+            places = {"port": tcp.getsockname()[1], "unix": str(folder / "s"), "outside": str(folder / "canitrace.db")}
+            with CellBench(sandbox=sandbox) as bench:
+                script = LOOK_AROUND.format(**places, sandboxed=sandbox != "off") + SCRIPT
+                outcome = bench.run(script, "fx", cold=True)
+                assert outcome.verdict is Verdict.PASS, outcome
+                return json.loads(next(line for line in bench.last_log.splitlines() if line.startswith("{")))
+
+    return look
+
+
+def test_a_sandboxed_script_reaches_no_network_socket_secret_or_outside_file(look_around):
+    seen = look_around("require")
+    assert "hunter2" not in seen["variables"] + seen["others' variables"]
+    assert "PYTHONHASHSEED" in seen["others' variables"]
+    assert (seen["network"], seen["unix socket"], seen["outside file"], seen["writable"]) == (False, False, False, [])
+
+
+def test_without_a_sandbox_the_environment_is_still_clean(look_around):
+    seen = look_around("off")
+    assert "hunter2" not in seen["variables"]
+    # The same attempts succeed here, so their failure in the sandbox is the sandbox's doing.
+    assert (seen["network"], seen["unix socket"], seen["outside file"]) == (True, True, True)
+
+
+def test_a_private_folder_stays_hidden_inside_a_shown_one(tmp_path):
+    project, scratch = tmp_path / "project", tmp_path / "scratch"
+    for folder in (project / "home" / "environments", scratch / "shm"):
+        folder.mkdir(parents=True)
+    for name in ("library.py", "home/canitrace.db", "home/environments/torch.py"):
+        (project / name).touch()
+    sandbox = Sandbox(find_isolation(Settings(home=tmp_path)).sandbox.bubblewrap, hidden=(project / "home",))
+    command = sandbox.wrap(
+        ["/usr/bin/find", str(project), "-type", "f"], scratch, [project, project / "home/environments"]
+    )
+    found = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert {Path(path).name for path in found} == {"library.py", "torch.py"}
+
+
+def test_a_sandbox_that_cannot_start_is_named_with_its_cause(tmp_path, monkeypatch):
+    blocked = tmp_path / "bwrap"
+    blocked.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")
+    blocked.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    isolation = find_isolation(Settings(home=tmp_path))
+    assert isolation.sandbox is None
+    assert "No permissions to create new namespace" in isolation.description
+    with pytest.raises(UnavailableError, match="'require', but bubblewrap cannot start"):
+        find_isolation(Settings(home=tmp_path, sandbox="require"))

@@ -1,0 +1,32 @@
+import pytest
+
+from app.errors import UnavailableError
+from probe.contract import Device
+from workers import machine
+from workers.slots import plan_slots
+
+LISTING = ["GPU-0aa1, NVIDIA H20, 570.86", "GPU-1bb2, NVIDIA H20, 570.86", "GPU-2cc3, NVIDIA H100, 570.86"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "uuids"),
+    [
+        (None, ["GPU-0aa1", "GPU-1bb2", "GPU-2cc3"]),
+        ("2, 0", ["GPU-0aa1", "GPU-2cc3"]),
+        ("GPU-1b", ["GPU-1bb2"]),
+        ("", []),
+    ],
+)
+def test_only_the_cards_in_cuda_visible_devices_are_used(visible, uuids):
+    assert [gpu.uuid for gpu in machine.visible_gpus(LISTING, visible)] == uuids
+
+
+def test_a_cuda_worker_has_one_slot_for_each_card(settings, monkeypatch):
+    monkeypatch.setattr(machine, "gpus", lambda: machine.visible_gpus(LISTING, None))
+    assert [gpu.name for gpu in plan_slots(settings, Device.CUDA, None).gpus] == ["NVIDIA H20"] * 2 + ["NVIDIA H100"]
+
+
+def test_a_cuda_worker_without_a_card_says_so(settings, monkeypatch):
+    monkeypatch.setattr(machine, "gpus", tuple)
+    with pytest.raises(UnavailableError, match="no CUDA GPU"):
+        plan_slots(settings, Device.CUDA, None)
