@@ -1,0 +1,72 @@
+"""What a backend is: a test for its presence, a capture call, and a way to read the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..contract import Device, Graph, GraphBreak
+from ..models.sizes import Symbolic
+from ..models.subject import Call
+
+
+@dataclass
+class Task:
+    """What to capture. A backend adds a line to `adaptations` whenever it has to change the call."""
+
+    model: Any
+    example: Call
+    device: Device
+    symbolic: Symbolic | None = None
+    adaptations: list[str] = field(default_factory=list)
+    # Graphs go here as soon as they exist, so that a later failure does not lose them.
+    graphs: list[Callable[[], Graph]] = field(default_factory=list)
+    # How many different calls the program will get.
+    calls: int = 1
+
+
+@dataclass
+class Program:
+    # Takes the model's own arguments.
+    run: Callable[..., Any]
+    # Its parameters and buffers by name, or None if they cannot be seen.
+    state: Callable[[], dict[str, Any]] | None = None
+    # Saves it, loads it, and returns what was loaded.
+    reload: Callable[[], Callable[..., Any]] | None = None
+    before_call: Callable[[Call], None] = lambda call: None
+    # Kept up to date by a just-in-time backend.
+    compiles: int = 0
+    runs: int = 0
+    breaks: list[GraphBreak] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Traits:
+    # Captures during the first call, and must take every valid input.
+    just_in_time: bool = False
+    # The random generators whose draws it may make in its own way.
+    redraws: frozenset[str] = frozenset()
+    # Returns a flat list of tensors, and cannot write to its arguments.
+    flat_outputs: bool = False
+    # Works on copies of the containers that it is given.
+    rebuilds_arguments: bool = False
+    trains: bool = True
+    # Can capture a model that has no weights.
+    weightless: bool = False
+
+
+@dataclass(frozen=True)
+class Strategy:
+    capture: Callable[[Task], Program]
+    # Raises NotAvailableError where the backend is missing.
+    require: Callable[[Device], None] = lambda device: None
+    traits: Traits = Traits()
+    # Changes every copy of the model, eager's too, and says how.
+    adapt: Callable[[Any, Call], list[str]] = lambda model, example: []
+    # Imported ahead of the fork, where they exist.
+    imports: tuple[str, ...] = ()
+
+
+class CannotRunError(Exception):
+    """The capture worked, but the runtime here cannot load its result."""

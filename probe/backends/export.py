@@ -1,0 +1,89 @@
+"""torch.export, and its forerunner capture_pre_autograd_graph."""
+
+from __future__ import annotations
+
+import functools
+import io
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..contract import Device
+from ..graphs.fx import read_fx_now
+from ..judge.state import module_state
+from ..models.seeds import NUMPY
+from ..models.subject import NotAvailableError
+from . import needs
+from .base import Program, Strategy, Task, Traits
+from .dynamic_shapes import export_options
+from .wrappers import as_module
+
+
+def export(task: Task, *, strict: bool) -> Any:
+    exporter = torch.export.export
+    module = task.model if needs.takes(exporter, "f") else as_module(task)
+    options = export_options(task, module, exporter)
+    if needs.takes(exporter, "strict"):
+        options["strict"] = strict
+    exported = exporter(module, task.example.args, task.example.kwargs, **options)
+    task.graphs.append(read_fx_now(exported.graph_module, exported))
+    return exported
+
+
+def _is_called_directly() -> bool:
+    """While export took plain functions, a program was callable, and its `module()` checked no shapes."""
+    return needs.takes(torch.export.export, "f")
+
+
+def _runnable(exported: Any) -> Any:
+    return exported if _is_called_directly() else exported.module()
+
+
+def _capture(task: Task, strict: bool) -> Program:
+    exported = export(task, strict=strict)
+    runnable = _runnable(exported)
+
+    def state() -> dict[str, Any]:
+        return dict(exported.state_dict) if runnable is exported else module_state(runnable)
+
+    def reload() -> Callable[..., Any]:
+        file = io.BytesIO()
+        torch.export.save(exported, file)
+        file.seek(0)
+        loaded: Callable[..., Any] = _runnable(torch.export.load(file))
+        return loaded
+
+    return Program(runnable, state, reload)
+
+
+def _require_strict(device: Device) -> None:
+    needs.torch_feature("torch.export", "export")
+    needs.dynamo(device)
+
+
+def _require_non_strict(device: Device) -> None:
+    needs.torch_feature("torch.export", "export")
+    if not needs.takes(torch.export.export, "strict"):
+        raise NotAvailableError(f"torch {torch.__version__} exports only in strict mode: see export_strict")
+
+
+def _capture_pre_autograd(task: Task) -> Program:
+    capture = needs.feature("torch._export", "capture_pre_autograd_graph")
+    module = as_module(task)
+    captured = capture(module, task.example.args, task.example.kwargs, **export_options(task, module, capture))
+    task.graphs.append(read_fx_now(captured))
+    return Program(captured, lambda: module_state(captured))
+
+
+def _require_pre_autograd(device: Device) -> None:
+    needs.torch_feature("torch._export", "capture_pre_autograd_graph")
+    needs.dynamo(device)
+
+
+_THROUGH_DYNAMO = Traits(redraws=frozenset({NUMPY}), rebuilds_arguments=True, weightless=True)
+NON_STRICT = Strategy(
+    functools.partial(_capture, strict=False), _require_non_strict, Traits(rebuilds_arguments=True, weightless=True)
+)
+STRICT = Strategy(functools.partial(_capture, strict=True), _require_strict, _THROUGH_DYNAMO)
+PRE_AUTOGRAD = Strategy(_capture_pre_autograd, _require_pre_autograd, _THROUGH_DYNAMO)

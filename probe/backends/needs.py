@@ -1,0 +1,72 @@
+"""Tests for what a backend needs. Each raises NotAvailableError, saying what is missing."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..contract import Device
+from ..failures import key_line, text_of
+from ..models.subject import NotAvailableError
+
+
+def feature(module: str, name: str) -> Any:
+    """The attribute of a torch module, or None."""
+    try:
+        return getattr(importlib.import_module(module), name, None)
+    except ImportError:
+        return None
+
+
+def takes(function: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters
+
+
+def torch_feature(module: str, name: str) -> None:
+    if feature(module, name) is None:
+        raise NotAvailableError(f"torch {torch.__version__} has no {module}.{name}")
+
+
+def packages(*names: str) -> None:
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
+        raise NotAvailableError(f"this environment lacks {', '.join(missing)}: pip install {' '.join(missing)}")
+    for name in names:
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            raise NotAvailableError(f"{name} is installed but does not import: {key_line(text_of(error))}") from error
+
+
+def dynamo(device: Device) -> None:
+    try:
+        frames = importlib.import_module("torch._dynamo.eval_frame")
+        getattr(frames, "check_if_dynamo_supported", lambda: None)()
+    except (ImportError, RuntimeError) as error:
+        raise NotAvailableError(f"dynamo does not run here: {key_line(text_of(error))}") from error
+
+
+def inductor(device: Device) -> None:
+    dynamo(device)
+    compiler = os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
+    if shutil.which(compiler) is None:
+        raise NotAvailableError(
+            f"inductor needs a C++ compiler, and {compiler} is not on the path: install it, or name another in CXX",
+            reusable=False,
+        )
+    if device is Device.CUDA:
+        packages("triton")
+    try:
+        importlib.import_module("torch._inductor.compile_fx")
+        importlib.import_module("torch.utils.cpp_extension")
+    except ImportError as error:
+        raise NotAvailableError(
+            f"inductor does not import here ({error}): install a setuptools that suits it"
+        ) from error

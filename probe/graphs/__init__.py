@@ -1,0 +1,1 @@
+"""Reads each backend's graph into the one format of the contract."""

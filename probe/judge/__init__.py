@@ -1,0 +1,1 @@
+"""Runs eager and the captured program on the same calls, and decides whether they agree."""

@@ -1,0 +1,87 @@
+"""Compares two snapshots, and describes the first place where they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from ..contract import Mismatch
+from .numbers import differ
+from .snapshot import Container, Opaque, Snapshot
+
+_LONGEST_VALUE = 200
+
+
+def mismatches(eager: Snapshot, captured: Snapshot, witnesses: Sequence[Snapshot] = ()) -> Iterator[Mismatch]:
+    """Every path that both have and that differs. A missing path shows in the container above it."""
+    for path, expected in eager.items():
+        if path in captured:
+            found = _compare(path, expected, captured[path], [other[path] for other in witnesses if path in other])
+            if found:
+                yield found
+
+
+def _compare(path: str, eager: Any, captured: Any, witnesses: list[Any]) -> Mismatch | None:
+    if isinstance(eager, Container) or isinstance(captured, Container):
+        same = type(eager) is type(captured) and eager == captured
+        return None if same else Mismatch(path, "structure", _show(eager), _show(captured))
+    if _family(eager) is not _family(captured):
+        return Mismatch(path, "type", _show(eager), _show(captured))
+    if isinstance(eager, torch.Tensor):
+        return _tensors(path, eager, captured, [other for other in witnesses if isinstance(other, torch.Tensor)])
+    if isinstance(eager, (float, complex)):
+        # Most Python floats that a model returns were fp32 a moment before.
+        dtype = torch.complex128 if isinstance(eager, complex) else torch.float64
+        if isinstance(eager, float) and float(torch.tensor(eager, dtype=torch.float32, device="cpu")) == eager:
+            dtype = torch.float32
+        numbers = [eager, captured, *(other for other in witnesses if isinstance(other, type(eager)))]
+        first, second, *others = (torch.tensor(number, dtype=dtype, device="cpu") for number in numbers)
+        return _tensors(path, first, second, others)
+    if eager == captured or (not isinstance(eager, Opaque) and captured in witnesses):
+        return None
+    return Mismatch(path, "type" if isinstance(eager, Opaque) else "values", _show(eager), _show(captured))
+
+
+def _family(value: Any) -> type:
+    kinds = (torch.Tensor, bool, int, float, complex, str)
+    return next((kind for kind in kinds if isinstance(value, kind)), type(value))
+
+
+def _tensors(path: str, eager: Any, captured: Any, witnesses: list[Any]) -> Mismatch | None:
+    if eager.shape != captured.shape:
+        return Mismatch(path, "shape", str(list(eager.shape)), str(list(captured.shape)))
+    if eager.dtype != captured.dtype:
+        return Mismatch(path, "dtype", _dtype(eager), _dtype(captured))
+    found = differ(eager, captured, witnesses)
+    if found is None:
+        return None
+    place, rest = [], found.index
+    for size in reversed(eager.shape):
+        rest, index = divmod(rest, size)
+        place.append(index)
+    where = f" at {place[::-1]} ({found.count} of {eager.numel()} differ)" if place else ""
+    expected, got = (_number(tensor.reshape(-1)[found.index].item()) for tensor in (eager, captured))
+    return Mismatch(path, "values", expected, got + where, found.error, found.allowed)
+
+
+def _number(value: Any) -> str:
+    return f"{value:.8g}" if isinstance(value, (float, complex)) else str(value)
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, torch.Tensor):
+        return f"a tensor of {_dtype(value)} {list(value.shape)}"
+    if isinstance(value, (Container, Opaque)) or value is None:
+        return str(value)[:_LONGEST_VALUE]
+    return f"{type(value).__name__} {value!r}"[:_LONGEST_VALUE]
+
+
+def explain(mismatch: Mismatch) -> str:
+    what = f"has {mismatch.kind}" if mismatch.kind in ("shape", "dtype") else "is"
+    return f"{mismatch.path} {what} {mismatch.captured}, where eager has {mismatch.eager}"

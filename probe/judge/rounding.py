@@ -1,0 +1,98 @@
+"""Two ways to learn how much of eager's own result is rounding: run it in fp64, or disturb its last bits."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..models.copies import Copy
+from ..models.tensors import call_tensors, is_dense, tensors_in
+
+# Operators whose results are rounded. Copies, casts, selections and comparisons are exact, and stay so.
+_ROUNDED = re.compile(
+    r"(add|sub|rsub|mul|div|pow|sqrt|rsqrt|reciprocal|lerp|addc\w+|exp|exp2|expm1|log\w*|a?(sin|cos|tan)h?|atan2|erfc?|"
+    r"sum|nansum|mean|prod|cumsum|cumprod|var|std|var_mean|std_mean|dot|\w*mm|\w*mv|linalg_\w+|_fft_\w+|_cdist\w+|"
+    r"\w*(sigmoid|gelu|silu|mish|softplus|elu|glu|hardswish|softmax|norm|attention|convolution|avg_pool|upsample_bi|"
+    r"rnn|lstm|gru|loss|encoder_layer|grid_sampler)\w*|tanh_backward|embedding_dense_backward)_?"
+)
+_CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
+_LAST_PLACES = 1.5
+
+
+class _WidenCasts(TorchFunctionMode):
+    def __init__(self, narrow: set[Any]) -> None:
+        super().__init__()
+        self._narrow = narrow
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _CASTS.get(getattr(function, "__name__", "")) in self._narrow:
+            return args[0].double()
+        keywords = {name: self._widened(value) for name, value in (kwargs or {}).items()}
+        return function(*map(self._widened, args), **keywords)
+
+    def _widened(self, value: Any) -> Any:
+        return torch.float64 if isinstance(value, torch.dtype) and value in self._narrow else value
+
+
+@contextlib.contextmanager
+def in_fp64(made: Copy, *, widen_casts: bool) -> Iterator[None]:
+    """Widening casts lets `x.float()` meet fp64 weights, but turns off fast paths, so it is the second try."""
+    held = [*made.tensors(), *call_tensors(made.plan.example).values()]
+    narrow = {torch.float32, *(tensor.dtype for tensor in held if tensor.is_floating_point())}
+    made.convert(_widen)
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _WidenCasts(narrow) if widen_casts else contextlib.nullcontext():
+            yield
+    finally:
+        torch.set_default_dtype(default)
+
+
+def _widen(tensor: Any) -> Any:
+    if tensor.is_complex():
+        return tensor.to(torch.complex128)
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+class Disturbed(TorchDispatchMode):
+    """Eager as another correct implementation might run it: other last bits, and ties in another order."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, keywords = operator.overloadpacket.__name__, kwargs or {}
+        if name in ("topk", "sort") and args[0].dim() and not keywords.get("stable") and "values" not in keywords:
+            return self._with_ties_shuffled(operator, args, keywords, 2 if name == "topk" else 1)
+        result = operator(*args, **keywords)
+        if _ROUNDED.fullmatch(name) and not keywords.get("rounding_mode"):
+            for tensor in tensors_in(result).values():
+                if type(tensor) is torch.Tensor and is_dense(tensor) and tensor.is_floating_point():
+                    self._disturb(tensor)
+        return result
+
+    def _with_ties_shuffled(self, operator: Any, args: Any, keywords: Any, dim_position: int) -> Any:
+        dim = args[dim_position] if len(args) > dim_position else keywords.get("dim", -1)
+        order = torch.randperm(args[0].shape[dim], generator=self._generator, device="cpu").to(args[0].device)
+        values, indices = operator(args[0].index_select(dim, order), *args[1:], **keywords)
+        return values, order[indices]
+
+    def _disturb(self, tensor: Any) -> None:
+        if tensor.numel() == 0 or tensor.element_size() == 1:
+            return
+        wide = tensor.double()
+        epsilon = torch.finfo(tensor.dtype).eps
+        # A value with few digits, such as 2.5, was computed exactly, and how it rounds next is not open to choice.
+        digits = min(2.0**12, 0.25 / epsilon)
+        mantissa = torch.frexp(wide).mantissa * digits
+        noise = torch.rand(tensor.shape, generator=self._generator, dtype=torch.float64, device="cpu").to(wide.device)
+        moved = (wide * (1 + (2 * noise - 1) * _LAST_PLACES * epsilon)).to(tensor.dtype)
+        tensor.copy_(moved.where((mantissa != mantissa.round()) & moved.isfinite(), tensor))

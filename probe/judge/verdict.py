@@ -1,0 +1,177 @@
+"""The rules: from what eager and the program each did on every call, to checks and a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..backends.base import Traits
+from ..contract import Check, CheckStatus, Failure, GraphBreak, Mismatch, Outcome, Stage, Verdict
+from ..failures import describe_error, headline
+from ..models.trials import Origin, Promise, Trial
+from .compare import explain, mismatches
+from .observe import Observation
+from .reference import Reference, Run
+from .snapshot import Container, Snapshot, take
+from .witnesses import Witnesses
+
+# When checks disagree, the earliest of these decides.
+_GRAVITY = (Verdict.WRONG, Verdict.FRAGILE, Verdict.FAIL, Verdict.UNVERIFIED)
+
+
+@dataclass
+class Evidence:
+    traits: Traits
+    reference: Reference
+    run: Run = field(default_factory=dict)
+    # For `torch.compile`: the calls that ran no graph, and those that compiled again.
+    uncaptured: set[Trial] = field(default_factory=set)
+    recompiled: set[Trial] = field(default_factory=set)
+    breaks: list[GraphBreak] = field(default_factory=list)
+    witnesses: Witnesses = field(default_factory=Witnesses)
+    # From outside the run of calls: saving and loading, and inputs that eager rejects.
+    extra: list[Ruling] = field(default_factory=list)
+
+
+@dataclass
+class Ruling:
+    check: Check
+    verdict: Verdict | None = None
+    summary: str = ""
+    error: Failure | None = None
+
+
+def decide(evidence: Evidence) -> Outcome:
+    rulings = [_on_call(evidence, trial, seen) for trial, seen in evidence.run.items()]
+    rulings += [*_on_eager(evidence), *_on_sizes(evidence), *evidence.extra]
+    checks = [ruling.check for ruling in rulings] + evidence.witnesses.checks
+    against = [ruling for ruling in rulings if ruling.verdict]
+    if against:
+        worst = min(against, key=lambda ruling: _GRAVITY.index(ruling.verdict or Verdict.UNVERIFIED))
+        return Outcome(worst.verdict or Verdict.ERROR, worst.summary, worst.error, checks, evidence.breaks)
+    agreed = sum(ruling.check.status is CheckStatus.PASSED for ruling in rulings[: len(evidence.run)])
+    summary = f"agrees with eager on {agreed} call{'s' * (agreed != 1)}"
+    if refused := sum(check.status is CheckStatus.REFUSED for check in checks):
+        summary += f"; refuses {refused} with other shapes or arguments"
+    summary += "".join(f"; {check.name} failed" for check in checks if check.status is CheckStatus.FAILED)
+    if evidence.breaks:
+        count = len(evidence.breaks)
+        summary = f"{count} graph break{'s' * (count != 1)} (counted by source line); {summary}"
+    return Outcome(Verdict.PARTIAL if evidence.breaks else Verdict.PASS, summary, None, checks, evidence.breaks)
+
+
+def open_mismatches(evidence: Evidence) -> list[Mismatch]:
+    """The first mismatch of each call that nothing yet explains."""
+    rulings = [_on_call(evidence, trial, seen) for trial, seen in evidence.run.items()]
+    failed = (ruling.check for ruling in rulings if ruling.check.status is CheckStatus.FAILED)
+    return [check.mismatch for check in failed if check.mismatch]
+
+
+def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
+    first = trial is next(iter(evidence.run))
+    if seen.error:
+        return _on_error(evidence.traits, trial, seen.error)
+    if evidence.reference.unrepeatable:
+        return Ruling(Check(trial.name, CheckStatus.SKIPPED, "ran, but eager does not repeat"))
+    eager = evidence.reference.run[trial]
+    witnesses = evidence.witnesses.of(trial)
+    expected, got = eager.values, seen.values
+    if evidence.traits.flat_outputs:
+        expected, got = _flattened(eager.output), _flattened(seen.output, like=eager.output)
+        expected.update(eager.arguments)
+        got.update(seen.arguments)
+    random = dropped = None
+    for found in mismatches(expected, got, witnesses):
+        if found.path in evidence.witnesses.random_paths and found.kind in ("values", "shape"):
+            random = random or found
+        elif _cannot_be_written(evidence.traits, eager, found.path):
+            dropped = dropped or found
+        else:
+            summary = explain(found) if first else f"on {_label(trial)}, {explain(found)}"
+            check = Check(trial.name, CheckStatus.FAILED, explain(found), found)
+            return Ruling(check, Verdict.WRONG if first else Verdict.FRAGILE, summary)
+    if random:
+        summary = f"{random.path} depends on random numbers, which this backend draws in its own way"
+        return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
+    if trial in evidence.uncaptured:
+        summary = "nothing was captured" if first else f"on {_label(trial)}, nothing was captured"
+        summary += ": the call ran eagerly"
+        return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
+    detail = f"eager also writes to {dropped.path}, which this format has no way to do" if dropped else ""
+    return Ruling(Check(trial.name, CheckStatus.PASSED, detail))
+
+
+def _label(trial: Trial) -> str:
+    return f"the {trial.name}" if trial.origin is Origin.EXAMPLE else trial.name
+
+
+def _cannot_be_written(traits: Traits, eager: Observation, path: str) -> bool:
+    """ONNX takes arguments by value, and an exported program hands back a new cache for the one it was given."""
+    if traits.flat_outputs:
+        return path in eager.arguments
+    return traits.rebuilds_arguments and path.startswith(eager.handed_back)
+
+
+def _flattened(output: Snapshot, like: Snapshot | None = None) -> Snapshot:
+    """Outputs as a flat list of tensors, as ONNX has them, under the paths of `like`."""
+    found = {path: item for path, item in output.items() if isinstance(item, (torch.Tensor, bool, int, float))}
+    table: Snapshot = {"outputs": Container("sequence", tuple(map(str, range(len(found)))))}
+    if like is None:
+        return {**table, **found}
+    paths = [path for path in _flattened(like) if path != "outputs"]
+    for path, item in zip(paths, found.values()) if len(paths) == len(found) else ():
+        table.update(take(_as_scalar(item, like[path]), path))
+    return table
+
+
+def _as_scalar(item: Any, like: Any) -> Any:
+    is_number = isinstance(item, torch.Tensor) and item.numel() == 1 and not isinstance(like, torch.Tensor)
+    return item.item() if is_number else item
+
+
+def _on_error(traits: Traits, trial: Trial, error: BaseException) -> Ruling:
+    failure = describe_error(error, Stage.RUN)
+    line = headline(failure)
+    failed = Check(trial.name, CheckStatus.FAILED, line)
+    if trial.promise is Promise.SYMBOLIC_SIZES:
+        return Ruling(failed, Verdict.FAIL, f"raises on {trial.name}, a size that is dynamic: {line}", failure)
+    if trial.promise is Promise.SAME_SHAPES or traits.just_in_time:
+        return Ruling(failed, Verdict.FRAGILE, f"raises on {_label(trial)}: {line}", failure)
+    return Ruling(Check(trial.name, CheckStatus.REFUSED, line))
+
+
+def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
+    reference = evidence.reference
+    if found := reference.unrepeatable:
+        summary = f"captured, but two eager runs with equal seeds differ in {found.path}"
+        yield Ruling(Check("eager repeats", CheckStatus.FAILED, summary, found), Verdict.UNVERIFIED, summary)
+    else:
+        yield Ruling(Check("eager repeats", CheckStatus.PASSED))
+    for trial, error in reference.rejected.items():
+        if trial.origin is not Origin.GIVEN:
+            detail = f"eager rejects it: {headline(describe_error(error, Stage.EAGER))}"
+            yield Ruling(Check(trial.name, CheckStatus.SKIPPED, detail))
+    for trial in reference.out_of_domain:
+        yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "eager gives NaN or infinity for it"))
+
+
+def _on_sizes(evidence: Evidence) -> Iterator[Ruling]:
+    """Under `dynamic`, other sizes must have been tried, and `torch.compile` must not have compiled for each."""
+    trials = list(evidence.reference.run)
+    if not any(trial.sizes for trial in [*trials, *evidence.reference.rejected]) or len(evidence.run) < len(trials):
+        return
+    new: dict[tuple[int, ...], Trial] = {}
+    for trial in trials:
+        if trial.sizes:
+            new.setdefault(trial.sizes, trial)
+    # The first of them is what made the program symbolic.
+    later = list(new.values())[1:]
+    if not later:
+        summary = "captured, but eager accepts no other value of the dynamic sizes"
+        yield Ruling(Check("symbolic sizes", CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
+    elif all(trial in evidence.recompiled for trial in later):
+        summary = "torch.compile compiled again for each new size, so the sizes are not symbolic"
+        yield Ruling(Check("symbolic sizes", CheckStatus.FAILED, summary), Verdict.FAIL, summary)

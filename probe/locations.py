@@ -1,0 +1,82 @@
+"""Source lines, named so that they read the same on every worker."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+from .contract import Location
+
+Frame = tuple[str, int]
+
+_OURS = str(Path(__file__).parent) + "/"
+_TORCH = str(Path(torch.__file__).parent) + "/"
+_STANDARD = sysconfig.get_paths()["stdlib"] + "/"
+_PACKAGES = re.compile(r"[^\s\"']*/(?:site|dist)-packages/")
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)|^\s*(/[^\s()]+\.py)\((\d+)\): ', re.MULTILINE)
+# Tracers and wrappers that sit among a model's frames.
+_MACHINERY = re.compile(r"/(functorch|onnx\w*|sympy|triton|numpy)/|/transformers/utils/(fx|generic|deprecation)\.py")
+_CONTEXT_LINES = 4
+_folder = ""
+
+
+def set_folder(folder: str) -> None:
+    global _folder
+    _folder = str(Path(folder).resolve()) + "/"
+
+
+def shorten(text: str) -> str:
+    """Takes the model's folder and site-packages out of the paths in a text."""
+    if _folder:
+        text = text.replace(_folder, "")
+    return _PACKAGES.sub("", text.replace(_OURS, "canitrace/probe/")) if "/" in text else text
+
+
+def frames_in(text: str) -> list[Frame]:
+    return [(found[1] or found[3], int(found[2] or found[4])) for found in _FRAME.finditer(text)]
+
+
+def _rank(file: str) -> int:
+    """2 for a model's code, 1 for torch's own layers, 0 for machinery."""
+    if _folder and file.startswith(_folder):
+        return 2
+    if file.startswith(_TORCH):
+        return int(file.startswith(_TORCH + "nn/modules/") and not file.endswith(("module.py", "container.py")))
+    standard = file.startswith(_STANDARD) and "-packages/" not in file
+    generated = not file.startswith("/") or "torchinductor" in file
+    return 0 if generated or standard or file.startswith(_OURS) or _MACHINERY.search(file) else 2
+
+
+def model_frame(frames: Iterable[Frame]) -> Frame | None:
+    """The innermost frame of model code, given frames from the outermost in."""
+    best, best_rank = None, 1
+    for frame in frames:
+        rank = _rank(frame[0])
+        if rank >= best_rank:
+            best, best_rank = frame, rank
+    return best
+
+
+def source_of(frames: Iterable[Frame]) -> str:
+    frame = model_frame(frames)
+    return f"{shorten(frame[0])}:{frame[1]}" if frame else ""
+
+
+def locate(frames: Iterable[Frame]) -> Location | None:
+    frame = model_frame(frames)
+    if frame is None:
+        return None
+    file, line = frame
+    try:
+        lines = linecache.getlines(file)
+    except (SyntaxError, ValueError):  # Its encoding is what is wrong with it.
+        lines = []
+    start = max(1, line - _CONTEXT_LINES)
+    source = lines[line - 1].strip() if 0 < line <= len(lines) else ""
+    context = "".join(lines[start - 1 : line + _CONTEXT_LINES])
+    return Location(shorten(file), line, source[:500], context[:4000], start)

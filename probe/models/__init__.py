@@ -1,0 +1,1 @@
+"""Builds the model under test and the calls to make on it."""

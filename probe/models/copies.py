@@ -1,0 +1,150 @@
+"""Makes independent copies of the model under test, each set up for the cell's scenario and device."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import gc
+import re
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ..contract import CellRequest, Device, ModelKind, Recipe, Scenario
+from .holdings import convert_holdings, holdings, modules_in
+from .script import Script
+from .seeds import seed_all
+from .subject import Call, NotAvailableError, Subject
+from .tensors import Converter, call_tensors
+from .trials import Plan, plan_trials
+
+_HALF = {Scenario.BF16: torch.bfloat16, Scenario.FP16: torch.float16}
+_DROP_RATE = re.compile(r"drop(out|_?path|_prob|_rate)|layerdrop|pdrop|jitter_noise")
+# Collecting takes a while, and is only worth it to free a model of some size.
+_WORTH_COLLECTING = 16 << 20
+
+
+class ScriptRunsOnceError(Exception):
+    """The script cannot run twice, so copies now come from `deepcopy`. Earlier ones are not like them."""
+
+
+@dataclass
+class Copy:
+    model: Any
+    # The user's own modules, whose globals belong to this copy.
+    modules: list[types.ModuleType]
+    plan: Plan
+    weightless: bool
+
+    def convert(self, change: Callable[[Any], Any]) -> None:
+        converter = Converter(change)
+        convert_holdings(self.model, self.modules, converter)
+        self.plan.example, self.plan.spare = converter.call(self.plan.example), converter.call(self.plan.spare)
+        self.plan.calls = {trial: converter.call(call) for trial, call in self.plan.calls.items()}
+
+    def tensors(self) -> list[Any]:
+        found = {id(item): item for _, _, item in holdings(self.model, self.modules) if isinstance(item, torch.Tensor)}
+        return [item for item in found.values() if not isinstance(item, torch.nn.parameter.UninitializedTensorMixin)]
+
+
+class Copies:
+    """Only the latest copy may be run: a script that defines an operator redefines it for the earlier ones."""
+
+    def __init__(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> None:
+        self.request = request
+        self.adaptations: list[str] = []
+        self.recipe: Recipe | None = None
+        self.model_bytes = self.fp64_bytes = 0
+        self._adapt = adapt
+        self._dtype = torch.get_default_dtype()
+        self._latest: Subject | None = None
+        self._original: Subject | None = None
+        self._script = None
+        if request.model.kind is ModelKind.SCRIPT:
+            if request.scenario in (Scenario.DECODE, Scenario.FULL_SIZE):
+                raise NotAvailableError(f"the {request.scenario} scenario needs a transformers model, not a script")
+            self._script = Script(request.folder, request.model.entry or "")
+
+    def fresh(self) -> Copy:
+        subject = self._build()
+        self.recipe = subject.recipe
+        scenario = self.request.scenario
+        plan = plan_trials(subject, dynamic=scenario is Scenario.DYNAMIC, is_script=self._script is not None)
+        made = Copy(subject.model, self._script.modules() if self._script else [], plan, subject.weightless)
+        notes = [
+            *plan.adaptations,
+            *_set_mode(made, scenario is Scenario.TRAIN),
+            *self._adapt(made.model, plan.example),
+        ]
+        self.adaptations += [note for note in notes if note not in self.adaptations]
+        if scenario in _HALF:
+            made.convert(lambda tensor: tensor.to(_HALF[scenario]) if tensor.is_floating_point() else tensor)
+            if not any(item.is_floating_point() for item in [*made.tensors(), *call_tensors(plan.example).values()]):
+                raise NotAvailableError(f"the model and its inputs have no floats to cast to {scenario}")
+        if self.request.device is not Device.CPU and not subject.weightless:
+            made.convert(lambda tensor: tensor.to(self.request.device.value))
+            for module in modules_in(made.model, made.modules):
+                if isinstance(module, torch.nn.RNNBase):
+                    module.flatten_parameters()
+        held = made.tensors()
+        self.model_bytes = sum(tensor.numel() * tensor.element_size() for tensor in held)
+        self.fp64_bytes = sum(tensor.numel() * 8 for tensor in held)
+        return made
+
+    def _build(self) -> Subject:
+        if self.model_bytes > _WORTH_COLLECTING:
+            gc.collect()
+        seed_all(0)
+        if self._original:
+            return dataclasses.replace(self._original, model=copy.deepcopy(self._original.model))
+        if self._script is None:
+            from . import hf
+
+            return hf.build(self.request)
+        dtype = torch.get_default_dtype()
+        torch.set_default_dtype(self._dtype)
+        try:
+            with torch.enable_grad():
+                self._latest = self._script.run()
+        except Exception as error:
+            torch.set_default_dtype(dtype)
+            if self._latest is None or isinstance(error, MemoryError):
+                raise
+            self._original = self._latest
+            self.adaptations.append(
+                f"the script cannot run twice in a process ({type(error).__name__}), so the model is copied with "
+                "deepcopy, after one eager run"
+            )
+            raise ScriptRunsOnceError from error
+        return self._latest
+
+
+def _set_mode(made: Copy, training: bool) -> list[str]:
+    modules = modules_in(made.model, made.modules)
+    # A module's own train() may do more than set the flag, or may keep a child frozen.
+    inner = {id(child) for module in modules for child in module.children()}
+    was_training = any(getattr(module, "training", False) for module in modules)
+    for module in modules:
+        if id(module) not in inner and (training or was_training):
+            try:
+                module.train(training)
+            except NotImplementedError:  # An exported program keeps the mode that it was exported in.
+                was_training = False
+    if training:
+        return ["dropout is set to zero"] if sum(_zero_dropout(module) for module in modules) else []
+    return ["the model was in training mode, and is put in eval mode"] if was_training else []
+
+
+def _zero_dropout(module: Any) -> bool:
+    is_dropout = isinstance(module, torch.nn.modules.dropout._DropoutNd) or "Stochastic" in type(module).__name__
+    rates = [
+        name
+        for name, value in vars(module).items()
+        if isinstance(value, float) and 0 < value <= 1 and (_DROP_RATE.search(name) or (is_dropout and name == "p"))
+    ]
+    for name in rates:
+        setattr(module, name, 0.0)
+    return bool(rates)

@@ -1,0 +1,118 @@
+"""The calls that eager and the captured program both get, in order."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from .seeds import seed_all
+from .signatures import describe, outline
+from .sizes import Symbolic, declared_sizes, sizes_that_differ
+from .subject import Call, NotAvailableError, Subject
+from .text_inputs import is_transformers_model, padded_call
+from .values import with_new_values
+
+_INPUT_SEED = 1
+# Two more shapes tell a program that is compiled for each size from one that met a single guard.
+_SIZES_WANTED = 2
+
+
+class Origin(enum.Enum):
+    EXAMPLE = enum.auto()
+    GIVEN = enum.auto()
+    GENERATED = enum.auto()
+
+
+class Promise(enum.Enum):
+    """Why a traced or exported program has to accept a call."""
+
+    NONE = enum.auto()
+    SAME_SHAPES = enum.auto()
+    SYMBOLIC_SIZES = enum.auto()
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    origin: Origin
+    seed: int
+    promise: Promise
+    # The values of the symbolic sizes, where the call is within them.
+    sizes: tuple[int, ...] | None = None
+
+
+@dataclass
+class Plan:
+    # What the backend captures on. No trial shares its tensors, unless the script's own inputs do.
+    example: Call
+    # One more of the example, for the program once it has been saved and loaded.
+    spare: Call
+    calls: dict[Trial, Call]
+    symbolic: Symbolic | None
+    adaptations: list[str]
+
+
+def plan_trials(subject: Subject, *, dynamic: bool, is_script: bool) -> Plan:
+    """Makes every call now, so that what a model or a backend does later cannot change its inputs."""
+
+    def example() -> Call:
+        seed_all(_INPUT_SEED)
+        return subject.inputs()
+
+    captured_on, spare = example(), example()
+    calls = [("example", Origin.EXAMPLE, example()), ("second call", Origin.EXAMPLE, example())]
+    if subject.weightless:
+        return Plan(captured_on, spare, {}, None, [])
+    seed_all(_INPUT_SEED + 1)
+    for number, call in enumerate(subject.other_inputs(), 1):
+        calls.append(
+            (f"other input {number} ({describe(call)})", Origin.GIVEN if is_script else Origin.GENERATED, call)
+        )
+    if is_script and is_transformers_model(subject.model):
+        for more_rows, more_tokens in [(1, 3), (2, 7)] if dynamic else [(1, 3)]:
+            if padded := padded_call(subject.model, captured_on, more_rows, more_tokens):
+                calls.append((f"padded batch ({describe(padded)})", Origin.GENERATED, padded))
+    for name, far in (("new values", False), ("distant values", True)):
+        if refilled := with_new_values(subject.model, captured_on, far=far):
+            calls.append((name, Origin.GENERATED, refilled))
+
+    symbolic, adaptations, first = None, [], captured_on
+    if dynamic:
+        symbolic = _symbolic(subject, first, [call for _, _, call in calls])
+        if min(symbolic.values(first)) < 2:
+            captured_on = symbolic.resized(first, 1)
+            adaptations.append(f"captured at {describe(captured_on)}, because torch fixes a size of 0 or 1")
+        calls += _more_sizes(symbolic, first, [call for _, _, call in calls])
+        covered = [symbolic.values(call) for _, _, call in calls if symbolic.covers(first, call)]
+        covered.append(symbolic.values(captured_on))
+        symbolic.largest = {size.name: max(values) for size, values in zip(symbolic.sizes, zip(*covered))}
+
+    trials = {}
+    for index, (name, origin, call) in enumerate(calls):
+        sizes = symbolic.values(call) if symbolic and symbolic.covers(first, call) else None
+        promise = Promise.SYMBOLIC_SIZES if sizes else Promise.NONE
+        if outline(call) == outline(captured_on):
+            promise = Promise.SAME_SHAPES
+        trials[Trial(name, origin, 100 + index, promise, sizes)] = call
+    return Plan(captured_on, spare, trials, symbolic, adaptations)
+
+
+def _symbolic(subject: Subject, example: Call, calls: list[Call]) -> Symbolic:
+    if subject.dynamic_shapes is None:
+        sizes = sizes_that_differ(example, calls)
+    else:
+        sizes = declared_sizes(subject.model, example, subject.dynamic_shapes)
+    if not sizes:
+        raise NotAvailableError("no size is dynamic: give `dynamic_shapes`, or `other_inputs()` of other sizes")
+    return Symbolic(sizes, subject.dynamic_shapes)
+
+
+def _more_sizes(symbolic: Symbolic, example: Call, calls: list[Call]) -> list[tuple[str, Origin, Call]]:
+    seen = {symbolic.values(call) for call in calls if symbolic.covers(example, call)}
+    added = []
+    for steps in (1, 2, 3):
+        call = symbolic.resized(example, steps)
+        if len(seen) <= _SIZES_WANTED and symbolic.values(call) not in seen:
+            seen.add(symbolic.values(call))
+            added.append((f"other sizes ({describe(call)})", Origin.GENERATED, call))
+    return added

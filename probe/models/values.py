@@ -1,0 +1,105 @@
+"""New values for an example, in the same shapes, that stay as plausible for the model as we can tell."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import torch
+
+from .signatures import named_arguments
+from .subject import Call
+from .tensors import call_tensors, clone_call, is_dense, tensors_in
+
+# Tensors that say how the others are laid out, and must agree with them.
+_LAYOUT = re.compile(r"mask|position|offset|grid|cu_seq|shapes|sizes|indptr|segment|token_type")
+# Beyond this, a float is a fill value that stands for infinity.
+_FILL = 1e4
+
+
+def with_new_values(model: Any, example: Call, *, far: bool) -> Call | None:
+    """Near values keep each tensor's range; far ones flip signs and change counts, to take other branches."""
+    call = clone_call(example)
+    generator = torch.Generator().manual_seed(11 + far)
+    layout = {
+        id(tensor)
+        for name, value in named_arguments(model, call).items()
+        for path, tensor in tensors_in(value, name).items()
+        if _LAYOUT.search(path.lower())
+    }
+    changed = False
+    for tensor in {id(tensor): tensor for tensor in call_tensors(call).values()}.values():
+        if id(tensor) not in layout:
+            changed |= _refill(tensor, generator, far)
+    return call if changed else None
+
+
+def _refill(tensor: Any, generator: Any, far: bool) -> bool:
+    if tensor.is_nested:
+        tensor = tensor.values()
+    if not is_dense(tensor) or tensor.numel() == 0:
+        return False
+    target = tensor.detach().as_subclass(torch.Tensor)
+    for dim, stride in enumerate(target.stride()):
+        if stride == 0:
+            target = target.narrow(dim, 0, 1)
+    if target.is_complex():
+        target = torch.view_as_real(target.resolve_conj())
+    old = target.to("cpu", torch.float64 if target.is_floating_point() else torch.int64, copy=True)
+    distinct = old.unique()
+    if target.dtype == torch.bool or distinct.tolist()[:3] == [0, 1]:
+        new = _new_flags(old, far)
+    elif target.is_floating_point():
+        new = _new_floats(old, distinct, generator, far)
+    else:
+        new = _new_integers(old, distinct, generator, far)
+    target.copy_(new)
+    return not torch.equal(old, new)
+
+
+def _new_floats(old: Any, distinct: Any, generator: Any, far: bool) -> Any:
+    finite = old.isfinite()
+    is_additive_mask = len(distinct) <= 2 and bool((old == 0).any()) and float(old.min()) <= -_FILL
+    if is_additive_mask or not finite.any():
+        return old
+    ordinary = finite & (old.abs() < 1e30)
+    if not ordinary.any():
+        return old
+    low, high = float(old[ordinary].min()), float(old[ordinary].max())
+    if low == high:
+        low, high = sorted((low / 2, low * 1.5)) if low else (0.0, 1.0)
+    new = low + (high - low) * torch.rand(old.shape, generator=generator, dtype=torch.float64, device="cpu")
+    if far:
+        new = -(new + old.where(ordinary, new)) / 2 - new.abs().mean() * torch.sign(old[ordinary].sum())
+    return new.where(ordinary, old)
+
+
+def _new_flags(old: Any, far: bool) -> Any:
+    if old.numel() == 1:
+        return 1 - old
+    if old.dim() == 1:
+        new = old.roll(1)
+        if far:
+            commonest = int(old.sum() * 2 > len(old))
+            new[int((new == commonest).nonzero()[0])] = 1 - commonest
+        return new
+    # Whole rows move, so none becomes fully masked. A square mask may be promised to be causal.
+    return old if old.shape[-1] == old.shape[-2] else old.roll(1, 0)
+
+
+def _new_integers(old: Any, distinct: Any, generator: Any, far: bool) -> Any:
+    low, high = int(distinct[0]), int(distinct[-1])
+    if low == high:
+        return old - 1 if far and low > 1 else old
+    flat = old.flatten()
+    if old.dim() == 1 and bool((flat.diff() >= 0).all()):
+        # Perhaps offsets, which kernels trust. They check the first, so moving that one is refused cleanly.
+        return old.roll(1) if far else old.flip(0)
+    # Distinct values may be indices to write to, where a repeat has no defined result.
+    rows_are_distinct = bool((old.sort(-1).values.diff(dim=-1) != 0).all()) and old.shape[-1] > 1
+    if rows_are_distinct:
+        shuffled = old[..., torch.randperm(old.shape[-1], generator=generator, device="cpu")]
+        return low + high - shuffled if far else shuffled
+    if far:
+        return distinct[torch.randint(len(distinct), old.shape, generator=generator, device="cpu")]
+    return flat[torch.randperm(len(flat), generator=generator, device="cpu")].reshape(old.shape)

@@ -1,0 +1,115 @@
+"""Work that every cell would repeat, done once before the fork. Nothing here may change a verdict."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import gc
+import importlib
+import importlib.machinery
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .contract import Backend, ModelKind, ModelSource
+
+_TRANSFORMERS = ("transformers", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
+
+
+@contextlib.contextmanager
+def _optional() -> Iterator[None]:
+    """A step that fails here fails again in the cell, where it is reported."""
+    with contextlib.suppress(Exception, SystemExit):
+        yield
+
+
+def _import(*names: str) -> None:
+    for name in names:
+        with _optional():
+            importlib.import_module(name)
+
+
+def warm_environment() -> None:
+    # Lets torch ask whether there is a GPU without initialising CUDA, which a fork does not survive.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    import torch
+
+    torch.set_num_threads(1)
+    importlib.import_module(".cell", __package__)
+    _import("torch._dynamo", "torch._export", "torch.export", *_TRANSFORMERS)
+    # On a machine with a GPU, tracing saves the generator's state and so initialises CUDA.
+    if not torch.cuda.is_available():
+        _first_captures(torch)
+    gc.collect()
+    gc.freeze()
+
+
+def _first_captures(torch: Any) -> None:
+    class Tiny(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.layer = torch.nn.Linear(3, 3)
+
+        def forward(self, x: Any) -> Any:
+            return self.layer(x).softmax(-1) + x.shape[0]
+
+    def round_trip(strict: bool) -> None:
+        file = io.BytesIO()
+        torch.export.save(torch.export.export(Tiny(), (torch.ones(2, 3),), strict=strict), file)
+        file.seek(0)
+        torch.export.load(file).module()(torch.ones(2, 3))
+
+    def compile_twice() -> None:
+        compiled = torch.compile(Tiny(), backend="aot_eager", fullgraph=True)
+        compiled(torch.ones(2, 3))
+        compiled(torch.ones(4, 3))
+
+    steps: list[Callable[[], None]] = [compile_twice, lambda: round_trip(False), lambda: round_trip(True)]
+    for step in steps:
+        with _optional(), warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            step()
+    with _optional():
+        torch._dynamo.reset()
+
+
+def warm_batch(model: ModelSource, folder: str, backends: list[Backend]) -> None:
+    from .backends import STRATEGIES
+
+    for backend in backends:
+        _import(*STRATEGIES[backend].imports)
+    with _optional():
+        if model.kind is ModelKind.SCRIPT:
+            _import_for_script(Path(folder), Path(folder) / (model.entry or ""))
+        else:
+            from .models import hf
+
+            hf.preload(model, folder)
+    gc.freeze()
+
+
+def _import_for_script(folder: Path, script: Path) -> None:
+    """Imports the installed packages that the script starts by importing, and none of the user's own code."""
+    own = [str(folder), str(script.parent)]
+    for statement in ast.parse(script.read_bytes()).body:
+        if isinstance(statement, ast.Import):
+            wanted = [(alias.name, []) for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
+            wanted = [(statement.module, [alias.name for alias in statement.names])]
+        elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+            continue
+        else:
+            # What follows may depend on this, as when a script sets a variable that a library reads at import.
+            return
+        for module, names in wanted:
+            top = module.partition(".")[0]
+            if top not in sys.modules and importlib.machinery.PathFinder.find_spec(top, own):
+                return
+            loaded = importlib.import_module(module)
+            for name in names:
+                # transformers imports a model's code when its class is first asked for.
+                getattr(loaded, name, None)
