@@ -1,10 +1,14 @@
-"""The HTML pages."""
+"""The HTML pages: a module per noun."""
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter
+
+from app.web.auth import READER_REQUIRED
+from app.web.pages import signing_in
+from app.web.pages.signing_in import error_page
+
+__all__ = ["error_page", "router"]
 
 router = APIRouter()
-
-
-def error_page(request: Request, status: int, detail: str) -> Response:
-    return PlainTextResponse(detail, status)
+router.include_router(signing_in.router)
+for module in ():
+    router.include_router(module.router, dependencies=[READER_REQUIRED])

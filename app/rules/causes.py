@@ -1,0 +1,98 @@
+"""What failures with the same root have in common, whatever the paths, addresses, sizes and names in them."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from probe.contract import FINDINGS, Backend, Verdict
+
+_TYPE_IN_FRONT = re.compile(r"^[\w.]*(?:Error|Exception|Unsupported|Error\w+)\b[:(]\s*")
+_QUOTED = r"(?:'[^']*'|\"[^\"]*\"|`[^`]*`)"
+# A class that a model or a user wrote, as opposed to one of the kinds of value that the tracer works with.
+_OWN_CLASS = r"(?!(?:Fake|Functional|Nested)?Tensor\b|NoneType\b|\w*Proxy\b|Sym[A-Z]|\w*Cache\b|\w*Variable\b)"
+
+# Applied in this order. Operators, functions and missing attributes are left alone: they tell two causes apart.
+_RULES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        # What follows these is about the one model.
+        (r"(Could not (?:guard on|extract specialized integer from) data-dependent expression).*", r"\1"),
+        (r"(Pending unbacked symbols|Constraints violated|Guard failed)\b.*", r"\1"),
+        (r"\s*\((?:Triggered internally|Caused by|unhinted|Size-like symbols).*", ""),
+        (r"\s(?:from user code|While executing|Original traceback|Developer debug context)\b.*", ""),
+        (r"(Tracing failed sanity checks!\W*(?:ERROR: )?[^.!]*).*", r"\1"),
+        # Places.
+        (r"\bhttps?://\S+", "<url>"),
+        (r"(?<![\w>])(?:[A-Za-z]:|~|\.{1,2})?[\\/][\w.@+-]+(?:[\\/][\w.@+-]+)+(?::\d+)*", "<path>"),
+        (r"(?:[\w.@+-]+[\\/])*[\w-]+\.(?:py|cpp|cc|cu|h|so|json|onnx|pt2?)\b(?::\d+)*", "<path>"),
+        (r"\b0x[0-9a-fA-F.]+", "<address>"),
+        (r"\b(?=[a-f]*\d)[0-9a-f]{12,}\b", "<hash>"),
+        # Values.
+        (r"\b(?:Fake|Functional)?[Tt]ensor\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*(?:\)|.*$)", "<tensor>"),
+        (r"\b[LG]\[['\"]\w+['\"]\](?:\.\w+|\[[^\]]*\])*", "<name>"),
+        (r"\b[lLG]_{1,2}(?:self|args|kwargs|stack\d*)_\w*|\b[lL]_\w+_(?!\w)", "<name>"),
+        (r"\bself(?:\.\w+)+", "<name>"),
+        (r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*\.\d+(?:\.\w+)*", "<name>"),
+        (r"\b(?:__torch__|transformers\.models|transformers_modules)(?:\.\w+)+", "<class>"),
+        (r"<class '(?!torch\.|transformers\.cache_utils\.)\w+(?:\.[\w<>]+)+'>", "<class>"),
+        (r"<class '<class>'>", "<class>"),
+        (rf"'{_OWN_CLASS}[A-Z]\w*'(?= object)", "'<class>'"),
+        (r"\b(?:Model|Module|class) (?!torch\.)[A-Z]\w*[a-z]\w*", "Model <class>"),
+        (r"\b[A-Z]\w*(?:Model|Config|Output|Attention|Layer|Block|Embeddings?|Encoder|Decoder|For[A-Z])\w*", "<class>"),
+        (r"\b(?!Fake)(\w+Variable)\((?:[^()]|\([^()]*\))*\)", r"\1"),
+        (r"\b(hasattr:? \w+Variable) \w+", r"\1 <name>"),
+        (
+            rf"(?i)\b(argument|parameter|variable|name|input|key|buffer|field|named|node)(s?:?) {_QUOTED}",
+            r"\1\2 <name>",
+        ),
+        (r"\b(undefined value|outputs?|args|kwargs|buffer|grad) [a-z]\w*(?:[._]\w+)+", r"\1 <name>"),
+        (r"\b(undefined value) \w+", r"\1 <name>"),
+        (r"%[\w.]+", "<name>"),
+        (r"\b[su]\d+\b", "<n>"),
+        (r"\b([a-z][a-z_]*)_\d+\b", r"\1"),
+        (r"\b\d+(?:x\d+)+\b", "<shape>"),
+        (r"(?<![\w.])[-+]?\d[\d,]*(?<!,)(?:\.\d+)*(?:e[-+]?\d+)?(?![A-Za-z_]{3})", "<n>"),
+        (r"(?:torch\.Size\()?[\[(](?:[\s,*+/-]|<n>)*<n>[\s,]*[\])](?:(?<=\])\)(?=[\s.,]|$))?", "<shape>"),
+        (r"\s+", " "),
+    )
+]
+_LONGEST_SUMMARY = 600
+# A summary may have been cut short, at a place that depends on how long the names before it were.
+_WORDS_THAT_COUNT = 24
+
+
+@dataclass(frozen=True)
+class Cause:
+    key: str
+    title: str
+
+
+def cause_of(verdict: Verdict, backend: Backend, summary: str) -> Cause | None:
+    """None for a verdict that is no finding."""
+    if verdict not in FINDINGS:
+        return None
+    text = summary[:_LONGEST_SUMMARY]
+    if verdict in (Verdict.FAIL, Verdict.BROKEN):
+        # One error is the same cause through every backend that meets it, whichever class a release wraps it in.
+        title = generalise(text)
+        identity = _TYPE_IN_FRONT.sub("", title) or title
+    else:
+        # With no message to go by, only the backend and the way in which it went wrong are known.
+        identity = title = f"{backend}, {verdict}: {generalise(_without_values(text))}"
+    words = re.findall(r"[\w<>]+", identity)[:_WORDS_THAT_COUNT]
+    return Cause(hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:16], title)
+
+
+def cause_key(verdict: Verdict, backend: Backend, summary: str) -> str | None:
+    cause = cause_of(verdict, backend, summary)
+    return cause and cause.key
+
+
+def generalise(message: str) -> str:
+    for pattern, replacement in _RULES:
+        message = pattern.sub(replacement, message)
+    return message.strip(" .:")
+
+
+def _without_values(summary: str) -> str:
+    return summary

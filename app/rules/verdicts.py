@@ -1,0 +1,54 @@
+"""What each verdict means, in the words that every page uses, and which of them make up a pass rate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from probe.contract import Verdict
+
+
+@dataclass(frozen=True)
+class Wording:
+    symbol: str
+    headline: str
+    meaning: str
+
+
+WORDING = {
+    Verdict.PASS: Wording(
+        "✓", "Captured, and right", "Captured whole, and agrees with eager on every input it accepts."
+    ),
+    Verdict.PARTIAL: Wording("◐", "Right, with graph breaks", "Agrees with eager, but was captured in pieces."),
+    Verdict.FRAGILE: Wording(
+        "!",
+        "Right on the example only",
+        "Right on the first call. On a later call or other inputs it silently differs from eager, or raises.",
+    ),
+    Verdict.WRONG: Wording("≠", "Silently wrong", "Raises nothing, and differs from eager on the example itself."),
+    Verdict.FAIL: Wording("✕", "Fails with an error", "The capture raised, or the captured program did."),
+    Verdict.CRASH: Wording("↯", "Kills the process", "The backend killed the process."),
+    Verdict.TIMEOUT: Wording("◷", "Takes too long", "The backend passed the time limit."),
+    Verdict.OOM: Wording("▲", "Runs out of memory", "The backend passed the memory limit."),
+    Verdict.UNVERIFIED: Wording("?", "Captured, but not checked", "Captured, but it cannot be compared with eager."),
+    Verdict.UNAVAILABLE: Wording(
+        "\N{EN DASH}",
+        "Not available here",
+        "The environment lacks the backend or the model, or they do not go together.",
+    ),
+    Verdict.BROKEN: Wording("⊘", "The model itself does not run", "The model does not load or run eagerly here."),
+    Verdict.ERROR: Wording("*", "canitrace could not tell", "A fault of canitrace or of the machine."),
+}
+ABOUT_THE_BACKEND = (
+    Verdict.PASS,
+    Verdict.PARTIAL,
+    Verdict.FRAGILE,
+    Verdict.WRONG,
+    Verdict.FAIL,
+    Verdict.CRASH,
+    Verdict.TIMEOUT,
+    Verdict.OOM,
+)
+
+
+def judged(counts: Mapping[Verdict, int]) -> int:
+    """What a pass rate is out of. A backend is not marked down for what is no fault of its own."""
+    return sum(counts.get(verdict, 0) for verdict in ABOUT_THE_BACKEND)

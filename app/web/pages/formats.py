@@ -1,0 +1,53 @@
+"""Template filters: numbers, sizes and times as people read them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from app.rules.text import counted
+
+_SPANS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def size(byte_count: int) -> str:
+    return f"{byte_count / 1e9:.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.0f} MB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for unit, length in _SPANS:
+        if abs(seconds) >= length:
+            span = counted(int(abs(seconds) // length), unit)
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now" if seconds > -1 else "within a minute"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounding never makes some look like all, or like none."""
+    if not whole:
+        return "\N{EN DASH}"
+    share = round(100 * part / whole)
+    return f"{min(max(share, 1), 99) if 0 < part < whole else share}%"
+
+
+def release(version: str | None) -> str:
+    """Without its build, such as +cpu."""
+    return (version or "?").partition("+")[0]
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each for each in (number, size, duration, ago, percent, release, counted)
+}

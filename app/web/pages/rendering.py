@@ -1,0 +1,87 @@
+"""Turns a template into a response."""
+
+import re
+from collections.abc import Iterable
+from enum import Enum
+from functools import cache, partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+
+from app.resources import resource_folder
+from app.rules.verdicts import ABOUT_THE_BACKEND, WORDING
+from app.services.tokens import ANONYMOUS
+from app.store.tables.tokens import Role
+from app.web import auth
+from app.web.pages.formats import FILTERS
+from app.web.pages.highlighting import highlighted_lines
+from probe.contract import Backend, Device, Scenario, Verdict
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resource_folder("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(FILTERS, highlighted_lines=highlighted_lines)
+    templates.globals.update(
+        WORDING=WORDING,
+        ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,
+        BACKENDS=list(Backend),
+        SCENARIOS=list(Scenario),
+        DEVICES=list(Device),
+        VERDICTS=list(Verdict),
+        url=url,
+    )
+    return templates
+
+
+def render(request: Request, template: str, /, status: int = 200, **context: Any) -> Response:
+    actor = getattr(request.state, "actor", ANONYMOUS)
+    shared = {
+        "request": request,
+        "actor": actor,
+        "signed_in": actor is not ANONYMOUS,
+        "may_submit": actor.may(Role.SUBMITTER),
+        "csrf_token": auth.csrf_token(request),
+        "here": partial(here, request),
+    }
+    page = _templates().get_template(template).render(shared | context)
+    # A refused form echoes what was sent, which may not be valid Unicode.
+    return HTMLResponse(page.encode(errors="replace"), status, {"Cache-Control": "private, no-cache"})
+
+
+def redirect(location: str) -> Response:
+    return RedirectResponse(location, 303)
+
+
+def url(path: str, /, **parameters: Any) -> str:
+    """Parameters that are None, False or empty are left out, and a list repeats its name."""
+    pairs = [(name, _as_text(each)) for name, value in parameters.items() for each in _values(value)]
+    return f"{path}?{urlencode(pairs)}" if pairs else path
+
+
+def here(request: Request, path: str | None = None, /, **changes: Any) -> str:
+    """This page's address with some parameters changed, or its parameters on another path."""
+    kept = {name: request.query_params.getlist(name) for name in request.query_params}
+    return url(path or quote(request.scope["path"]), **(kept | changes))
+
+
+def on_this_site(location: str) -> str:
+    return location if re.fullmatch(r"/(?![/\\])[!-~]*", location) else "/"
+
+
+def _values(value: Any) -> Iterable[Any]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return [each for each in values if each is not None and each is not False and each != ""]
+
+
+def _as_text(value: Any) -> str:
+    return "true" if value is True else str(value.value if isinstance(value, Enum) else value)

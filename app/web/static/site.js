@@ -1,0 +1,41 @@
+// What every page does. All of them also work without it.
+import { announce, keepLive } from "./live.js";
+import { previewResults } from "./preview.js";
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// A filter form applies itself, and leaves what is unset out of the address.
+for (const form of document.querySelectorAll("form.filters[method=get]")) {
+  // Arrow keys change a closed list on some systems, so the keyboard waits for Enter or the button.
+  let byPointer = true;
+  form.addEventListener("keydown", () => (byPointer = false));
+  form.addEventListener("pointerdown", () => (byPointer = true));
+  form.addEventListener("change", (event) => {
+    if (byPointer && event.target.matches("select, [type=checkbox]")) form.requestSubmit();
+  });
+  form.addEventListener("formdata", ({ formData }) => {
+    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+  });
+}
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+for (const button of document.querySelectorAll("button[data-copy]")) {
+  button.hidden = !navigator.clipboard;
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    announce("Copied.");
+  });
+}
+
+keepLive();
+previewResults();
