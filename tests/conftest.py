@@ -6,6 +6,13 @@ from app.settings import Settings
 from app.store.database import open_database
 from tests.support.cells import CellBench
 from tests.support.releases import chosen_releases, managed_python, ready_python
+from tests.support.services import Postgres
+
+
+def pytest_generate_tests(metafunc):
+    """Whatever under tests/app uses the store runs on both databases."""
+    if "database" in metafunc.fixturenames and metafunc.definition.nodeid.startswith("tests/app/"):
+        metafunc.parametrize("store_url", ["sqlite", "postgres"], indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -26,9 +33,24 @@ def _ignore_the_developers_own_settings():
         yield
 
 
+@pytest.fixture(scope="session")
+def store_postgres():
+    with Postgres() as postgres:
+        yield postgres
+
+
 @pytest.fixture
-def settings(tmp_path):
-    return Settings(home=tmp_path / "home")
+def store_url(request):
+    if getattr(request, "param", "sqlite") == "sqlite":
+        yield None
+    else:
+        with request.getfixturevalue("store_postgres").database() as url:
+            yield url
+
+
+@pytest.fixture
+def settings(tmp_path, store_url):
+    return Settings(home=tmp_path / "home", database_url=store_url)
 
 
 @pytest.fixture
