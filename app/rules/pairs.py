@@ -23,24 +23,21 @@ class Companions:
 # These releases were built against numpy 1, and their inductor imports pkg_resources.
 _OLD = ("numpy<2", "setuptools<70")
 _NEW = ("numpy", "setuptools")
-_ONNX_2024 = ("onnx==1.16.2", "onnxruntime==1.19.2", "onnxscript==0.1.0")
-_ONNX_EARLY_2025 = ("onnx==1.17.0", "onnxruntime==1.22.0", "onnxscript==0.2.7")
-_ONNX_LATE_2025 = ("onnx==1.19.1", "onnxruntime==1.23.2", "onnxscript==0.5.6")
-_ONNX_NEWEST = ("onnx", "onnxruntime", "onnxscript")
-_FOR_MODELS = ("pillow", "scipy")
+# Up to the newest series that were seen to work with these releases.
+_PROVEN = ("onnx<1.25", "onnxruntime<1.33", "onnxscript<0.8", "pillow", "scipy")
+_NEWEST = ("onnx", "onnxruntime", "onnxscript", "pillow", "scipy")
 
 # Each row holds up to the series that it names. Neighbours share a transformers wherever they can, so that a change
 # between two columns is torch's.
 _UP_TO: dict[tuple[int, int], Companions] = {
-    (2, 2): Companions("4.37.2", "3.11", _OLD, _ONNX_2024 + _FOR_MODELS),
-    (2, 3): Companions("4.44.2", "3.11", _OLD, _ONNX_2024 + _FOR_MODELS),
-    (2, 4): Companions("4.44.2", "3.12", _NEW, _ONNX_2024 + _FOR_MODELS),
-    (2, 5): Companions("4.57.3", "3.12", _NEW, _ONNX_EARLY_2025 + _FOR_MODELS),
-    (2, 7): Companions("4.57.3", "3.13", _NEW, _ONNX_EARLY_2025 + _FOR_MODELS),
-    (2, 9): Companions("4.57.3", "3.13", _NEW, _ONNX_LATE_2025 + _FOR_MODELS),
-    (2, 16): Companions("5.27.1", "3.14", _NEW, _ONNX_NEWEST + _FOR_MODELS),
+    (2, 2): Companions("4.37.2", "3.11", _OLD, _PROVEN),
+    (2, 3): Companions("4.44.2", "3.11", _OLD, _PROVEN),
+    (2, 4): Companions("4.44.2", "3.12", _NEW, _PROVEN),
+    (2, 5): Companions("4.57.3", "3.12", _NEW, _PROVEN),
+    (2, 9): Companions("4.57.3", "3.13", _NEW, _PROVEN),
+    (2, 16): Companions("5.27.1", "3.14", _NEW, _PROVEN),
 }
-_BEYOND_THE_TABLE = Companions(None, "3.14", _NEW, _ONNX_NEWEST + _FOR_MODELS)
+_BEYOND_THE_TABLE = Companions(None, "3.14", _NEW, _NEWEST)
 
 
 def companions(torch: Version) -> Companions:

@@ -30,8 +30,9 @@ class Inspection(BaseModel):
 
     @property
     def read_paths(self) -> tuple[Path, ...]:
-        """The outermost of its folders, under both their given and their real names."""
-        paths = {each for path in self.paths for each in (path, path.resolve())} - {Path("/")}
+        """The outermost of its folders, under both their given and their real names. Never a whole home folder."""
+        home = Path(os.environ.get("HOME") or "/")
+        paths = {each for path in self.paths for each in (path, path.resolve())} - {Path("/"), home, *home.parents}
         return tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
 
 

@@ -15,6 +15,7 @@ from sqlalchemy.exc import NoResultFound
 from app.errors import BadInputError, NotFoundError, UnavailableError
 from app.rules.pairs import companions
 from app.rules.requirements import PrivateWheel, parse_requirement, private_wheel
+from app.rules.uv_messages import NoSolutionError
 from app.services.uv import Uv, channel_of, os_errors_named
 from app.store import blobs
 from app.store.database import Database
@@ -67,14 +68,19 @@ def pin_extras(uv: Uv, database: Database, base: Base, extras: tuple[str, ...], 
     with os_errors_named(task), tempfile.TemporaryDirectory(prefix="canitrace-") as folder:
         wheels = [_empty_wheel(Path(folder), name, base.packages[name]) for name in held]
         wheels += [write_private_wheel(database, wheel, Path(folder)) for wheel in asked.private_wheels]
-        found = uv.compile(
-            task,
-            lines + [wheel.as_uri() for wheel in wheels],
-            resolver_options(base.python, source_builds=source_builds),
-            constraints=constraints,
-            preferred={name: version for name, version in base.packages.items() if _is_version(version)},
-            links=uv.torch_links(channel_of(torch), companions=True),
-        )
+        try:
+            found = uv.compile(
+                task,
+                lines + [wheel.as_uri() for wheel in wheels],
+                resolver_options(base.python, source_builds=source_builds),
+                constraints=constraints,
+                preferred={name: version for name, version in base.packages.items() if _is_version(version)},
+                links=uv.torch_links(channel_of(torch), companions=True),
+            )
+        except NoSolutionError as error:
+            # uv sees only the empty wheel, and so would claim that other releases of torch do not exist.
+            reason = str(error).replace("there is no version of torch", "this environment does not have torch")
+            raise NoSolutionError(reason) from error
     private = {wheel.name for wheel in asked.private_wheels}
     added = [
         each

@@ -68,3 +68,11 @@ def test_an_editable_install_counts_unless_it_is_our_own(machine, tmp_path):
     with machine.environments.use(wanted) as interpreter:
         assert tmp_path / "their project" in interpreter.read_paths
         assert tmp_path / "checkout" not in interpreter.read_paths
+
+
+def test_a_home_folder_on_the_import_path_is_not_shown_to_scripts(machine, tmp_path, monkeypatch):
+    python = make_interpreter(tmp_path / "venv", torch="2.8.0")
+    (site_packages(tmp_path / "venv") / "home.pth").write_text(str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with machine.environments.use(machine.want(python)) as interpreter:
+        assert tmp_path not in interpreter.read_paths and tmp_path / "venv" in interpreter.read_paths

@@ -67,7 +67,7 @@ def test_an_extra_may_shadow_a_package_but_not_break_transformers(machine, index
 def test_extras_never_replace_torch(machine, extra):
     with pytest.raises(BadInputError, match=r"Cannot add .* to torch 2\.7\.1") as refusal:
         machine.packages("2.7", extra)
-    assert "file:" not in str(refusal.value)
+    assert "file:" not in str(refusal.value) and "no version of torch" not in str(refusal.value)
 
 
 def test_a_requirement_whose_marker_rules_it_out_is_ignored(machine):

@@ -12,6 +12,7 @@ from app.services.environments import needs_download, remove_track, resolve
 from app.store.database import open_database
 from probe.contract import Device
 from tests.support.index import HERE
+from tests.support.services import Postgres
 from workers.environments import Environments, NotBuiltError
 from workers.interpreter import Wanted
 
@@ -20,6 +21,7 @@ import sys
 from app.settings import Settings
 from app.store.database import open_database
 from probe.contract import Device
+from tests.support.services import Postgres
 from workers.environments import Environments
 from workers.interpreter import Wanted
 settings = Settings(home=sys.argv[1])
@@ -82,10 +84,10 @@ def test_a_built_environment_has_its_bytecode_its_paths_and_its_row(machine, dat
 def test_an_optional_package_with_no_wheel_here_is_left_out(machine, index):
     index.files = [file for file in index.files if file.package not in ("onnxruntime", "onnx")]
     index.add("onnxruntime", "1.23.2", tag="cp311-cp311-win_arm64")
-    index.add("onnx", "1.2.3")
+    index.add("onnx", "9.0")
     packages = machine.packages("2.8")
     assert "onnxruntime" not in packages
-    assert (packages["onnx"], packages["scipy"]) == ("1.2.3", "1.16")
+    assert (packages["onnx"], packages["scipy"]) == ("9.0", "1.16")
 
 
 def test_old_releases_get_the_numpy_and_setuptools_that_they_need(machine, index):
@@ -211,3 +213,21 @@ def test_files_go_with_the_last_track_once_they_are_idle(machine, database):
     machine.environments.sync()
     assert not interpreter.python.exists() and machine.rows(wanted) == []
     assert machine.imported(machine.built("2.8"), "torch") == "2.8.0"
+
+
+def test_an_environments_whole_life_on_postgres(index, settings):
+    with Postgres() as postgres, postgres.database() as url:
+        settings = settings.model_copy(update={"database_url": url})
+        database = open_database(settings)
+        environments = Environments(settings, database, "here")
+        wanted = Wanted(resolve(database, settings, "2.8").environment_id, (), Device.CPU)
+        assert resolve(database, settings, "2.8.0", name="same").environment_id == wanted.environment_id
+        assert environments.build(wanted)
+        with database.write() as session:
+            assert not needs_download(session, wanted.environment_id)
+            remove_track(session, "2.8")
+            remove_track(session, "same")
+        environments.sync()
+        with database.read() as session:
+            assert needs_download(session, wanted.environment_id)
+        database.close()
