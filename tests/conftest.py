@@ -7,6 +7,9 @@ from app.store.database import open_database
 from tests.support.cells import CellBench
 from tests.support.releases import chosen_releases, managed_python, ready_python
 from tests.support.services import Postgres
+from tools.fetch_test_programs import put_on_path
+
+put_on_path()
 
 
 def pytest_generate_tests(metafunc):

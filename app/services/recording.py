@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, case, exists, literal, select, update
 from sqlalchemy.orm import Session
 
+from app.rules.causes import cause_key
 from app.services import graphs, queue
 from app.services.graphs import PackedGraph
 from app.services.queue import PENDING, Claim
@@ -69,6 +70,7 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
         scenario=cell.scenario,
         verdict=outcome.verdict,
         summary=outcome.summary,
+        cause=cause_key(outcome.verdict, cell.backend, outcome.summary),
         reusable=outcome.reusable and outcome.verdict not in NEVER_REUSED,
         details=_OUTCOME.dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
         log=finished.log,
@@ -135,8 +137,9 @@ def _show_in_matrix(session: Session, lane: Lane, cells: ColumnElement[bool]) ->
         "environment_id": literal(lane.environment_id),
         "result_id": Result.id,
         "verdict": Result.verdict,
+        "cause": Result.cause,
     }
     rows = select(*columns.values()).join_from(Cell, Result).where(cells)
     insert = upsert(session, Latest).from_select(list(columns), rows)
-    changed = {name: insert.excluded[name] for name in ("environment_id", "result_id", "verdict")}
+    changed = {name: insert.excluded[name] for name in ("environment_id", "result_id", "verdict", "cause")}
     session.execute(insert.on_conflict_do_update(index_elements=list(Latest.__table__.primary_key), set_=changed))

@@ -17,6 +17,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_blobs")),
     )
     op.create_table(
+        "cause_notes",
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("link", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("cause", name=op.f("pk_cause_notes")),
+    )
+    op.create_table(
         "environments",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
@@ -260,6 +269,7 @@ def upgrade() -> None:
         sa.Column("scenario", sa.String(32), nullable=False),
         sa.Column("verdict", sa.String(32), nullable=False),
         sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=True),
         sa.Column("reusable", sa.Boolean(), nullable=False),
         sa.Column("details", sa.JSON(), nullable=False),
         sa.Column("log", sa.Text(), nullable=False),
@@ -276,11 +286,10 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_results_environment_id"), "results", ["environment_id"], unique=False)
     op.create_index(
-        op.f("ix_results_revision_id_setup_id_backend_scenario_id"),
-        "results",
-        ["revision_id", "setup_id", "backend", "scenario", "id"],
-        unique=False,
+        "ix_results_for_reuse", "results", ["revision_id", "setup_id", "backend", "scenario", "id"], unique=False
     )
+    op.create_index("ix_results_of_cell", "results", ["revision_id", "backend", "scenario", "id"], unique=False)
+    op.create_index("ix_results_of_revision", "results", ["revision_id", "id"], unique=False)
     op.create_table(
         "cells",
         sa.Column("id", INTEGER, nullable=False),
@@ -310,6 +319,7 @@ def upgrade() -> None:
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("result_id", INTEGER, nullable=False),
         sa.Column("verdict", sa.String(32), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_latest_environment_id")),
         sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_latest_result_id"), ondelete="CASCADE"),
         sa.ForeignKeyConstraint(
@@ -317,6 +327,24 @@ def upgrade() -> None:
         ),
         sa.ForeignKeyConstraint(["track_id"], ["tracks.id"], name=op.f("fk_latest_track_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("revision_id", "scenario", "device", "track_id", "backend", name=op.f("pk_latest")),
+    )
+    op.create_index(
+        "ix_latest_by_cause",
+        "latest",
+        ["cause", "revision_id", "track_id", "environment_id", "backend", "verdict", "scenario", "device", "result_id"],
+        unique=False,
+    )
+    op.create_index(
+        "ix_latest_by_column",
+        "latest",
+        ["scenario", "device", "track_id", "environment_id", "backend", "verdict", "revision_id"],
+        unique=False,
+    )
+    op.create_index(
+        "ix_latest_by_row",
+        "latest",
+        ["scenario", "device", "revision_id", "backend", "track_id", "environment_id", "verdict"],
+        unique=False,
     )
     op.create_index(op.f("ix_latest_result_id"), "latest", ["result_id"], unique=False)
     op.create_table(

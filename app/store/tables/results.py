@@ -10,6 +10,8 @@ from app.store.tables.base import NEVER_REUSE_IDS, Base, now
 from app.store.tables.models import Revision
 from probe.contract import Backend, Device, Scenario, Verdict
 
+_COLUMN = ("track_id", "environment_id")
+
 
 class Setup(Base):
     """Everything beside the model that can change a verdict. A result is reused only on the same setup."""
@@ -53,7 +55,12 @@ class ResultGraph(Base):
 
 class Result(Base):
     __tablename__ = "results"
-    __table_args__ = (Index(None, "revision_id", "setup_id", "backend", "scenario", "id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index("ix_results_for_reuse", "revision_id", "setup_id", "backend", "scenario", "id"),
+        Index("ix_results_of_revision", "revision_id", "id"),
+        Index("ix_results_of_cell", "revision_id", "backend", "scenario", "id"),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"))
@@ -63,6 +70,8 @@ class Result(Base):
     scenario: Mapped[Scenario]
     verdict: Mapped[Verdict]
     summary: Mapped[str]
+    # For a finding, its key from app.rules.causes.
+    cause: Mapped[str | None]
     reusable: Mapped[bool]
     # The fields of probe.contract.Outcome that have no column or table of their own.
     details: Mapped[dict[str, Any]]
@@ -82,6 +91,22 @@ class Latest(Base):
     """Kept up as results arrive, so that the matrix costs the same however long the history is."""
 
     __tablename__ = "latest"
+    # Each holds all that its queries read: the matrix's totals, its row filters, and the causes.
+    __table_args__ = (
+        Index("ix_latest_by_column", "scenario", "device", *_COLUMN, "backend", "verdict", "revision_id"),
+        Index("ix_latest_by_row", "scenario", "device", "revision_id", "backend", *_COLUMN, "verdict"),
+        Index(
+            "ix_latest_by_cause",
+            "cause",
+            "revision_id",
+            *_COLUMN,
+            "backend",
+            "verdict",
+            "scenario",
+            "device",
+            "result_id",
+        ),
+    )
 
     revision_id: Mapped[int] = mapped_column(ForeignKey("revisions.id", ondelete="CASCADE"), primary_key=True)
     scenario: Mapped[Scenario] = mapped_column(primary_key=True)
@@ -92,3 +117,4 @@ class Latest(Base):
     environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"))
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
     verdict: Mapped[Verdict]
+    cause: Mapped[str | None]
