@@ -49,6 +49,7 @@ def check(
     device: Annotated[str, typer.Option(metavar="D", help="cpu or cuda.")] = "cpu",
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="The limit for each cell.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored result.")] = False,
+    diagnose: Annotated[bool, typer.Option("--diagnose", help="Try workarounds, and find the culprit.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")] = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Run on this server, with CANITRACE_TOKEN.")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name in the matrix.")] = None,
@@ -75,6 +76,7 @@ def check(
         device=device,
         timeout=timeout,
         fresh=fresh,
+        diagnose=diagnose,
         models=model_requests(models, options, settings),
     )
     with _start(settings, server, request) as job:

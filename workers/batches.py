@@ -87,9 +87,10 @@ class BatchRun:
         limits = Limits(self._lane.job.timeout_seconds, site.memory_limit_bytes)
         backends = list(dict.fromkeys(cell.backend for cell in cells))
         plan = BatchPlan(model.source, model.files, backends, self._lane.device, limits)
+        cold = site.settings.cold or self._lane.job.cold
         with (
             site.environments.use(wanted_by(self._lane)) as interpreter,
-            closing(CellRunner(site.pool, self._spec(interpreter), plan, site.settings.cold, self._stopped)) as runner,
+            closing(CellRunner(site.pool, self._spec(interpreter), plan, cold, self._stopped)) as runner,
         ):
             self.interpreter = interpreter
             for cell in cells:

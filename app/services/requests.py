@@ -77,6 +77,7 @@ class JobRequest(BaseModel):
     device: DeviceName = Device.CPU
     timeout: float | None = Field(default=None, gt=0, le=86_400, description="Seconds for each cell.")
     fresh: bool = Field(default=False, description="Reuse no stored result.")
+    diagnose: bool = Field(default=False, description="For each finding, try workarounds and look for the culprit.")
 
 
 def parse(kind: type[_Model], **fields: Any) -> _Model:

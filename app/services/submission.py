@@ -45,6 +45,8 @@ class Plan:
     device: Device
     timeout_seconds: float
     fresh: bool
+    diagnose: bool = False
+    cold: bool = False
 
     @property
     def cell_count(self) -> int:
@@ -55,7 +57,7 @@ class Plan:
     def digest(self) -> str:
         rows = [[draft.name, draft.digest] for draft in self.selection.drafts]
         columns = [[track.id, track.environment_id] for track in self.tracks]
-        options = [self.backends, self.scenarios, self.device, self.timeout_seconds, self.fresh]
+        options = [self.backends, self.scenarios, self.device, self.timeout_seconds, self.fresh, self.diagnose]
         return digest_of(json.dumps([rows, self.selection.every_architecture, columns, options]).encode())
 
 
@@ -89,7 +91,9 @@ def plan(database: Database, settings: Settings, actor: Actor, request: JobReque
     _check_size(settings, len(selection.drafts) * len(specs) * len(backends) * len(scenarios))
     tracks = {track.id: track for track in (environments.resolve(database, settings, spec) for spec in specs)}
     timeout = request.timeout or settings.timeout_seconds
-    return Plan(selection, list(tracks.values()), backends, scenarios, request.device, timeout, request.fresh)
+    return Plan(
+        selection, list(tracks.values()), backends, scenarios, request.device, timeout, request.fresh, request.diagnose
+    )
 
 
 def _select_models(database: Database, settings: Settings, actor: Actor, requests: Sequence[ModelRequest]) -> Selection:
@@ -128,6 +132,8 @@ def enqueue(
         scenarios=plan.scenarios,
         timeout_seconds=plan.timeout_seconds,
         fresh=plan.fresh,
+        diagnose=plan.diagnose,
+        cold=plan.cold,
     )
     if priority is None:
         large = plan.cell_count > LARGE_JOB_CELLS or selection.every_architecture

@@ -1,5 +1,5 @@
 """Every table. Importing this package registers them all on `Base.metadata`."""
 
-from app.store.tables import causes, environments, jobs, models, results, suites, tokens, workers
+from app.store.tables import causes, diagnoses, environments, jobs, models, results, suites, sweeps, tokens, workers
 
-__all__ = ["causes", "environments", "jobs", "models", "results", "suites", "tokens", "workers"]
+__all__ = ["causes", "diagnoses", "environments", "jobs", "models", "results", "suites", "sweeps", "tokens", "workers"]

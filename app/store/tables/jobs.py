@@ -40,6 +40,9 @@ class Job(Base):
     scenarios: Mapped[list[str]]
     timeout_seconds: Mapped[float]
     fresh: Mapped[bool]
+    diagnose: Mapped[bool] = mapped_column(default=False)
+    # A brand-new process for every cell.
+    cold: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
     cancelled_at: Mapped[datetime | None]
 

@@ -2,7 +2,20 @@
 
 from fastapi import APIRouter
 
-from app.web.api import causes, environments, graphs, jobs, matrix, models, results, suites, tokens, workers
+from app.web.api import (
+    causes,
+    diagnoses,
+    environments,
+    graphs,
+    jobs,
+    matrix,
+    models,
+    results,
+    suites,
+    sweeping,
+    tokens,
+    workers,
+)
 from app.web.auth import READER_REQUIRED
 from app.web.problems import Problem
 
@@ -14,5 +27,18 @@ router = APIRouter(
         503: {"model": Problem, "description": "The database, a package index or the hub is not available."},
     },
 )
-for module in (jobs, results, matrix, graphs, causes, models, suites, environments, workers, tokens):
+for module in (
+    jobs,
+    results,
+    diagnoses,
+    matrix,
+    graphs,
+    causes,
+    models,
+    suites,
+    sweeping,
+    environments,
+    workers,
+    tokens,
+):
     router.include_router(module.router)

@@ -1,0 +1,1 @@
+"""What diagnosing a result found."""

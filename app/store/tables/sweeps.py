@@ -1,0 +1,1 @@
+"""Sweeps, their runs and the changes that they found."""

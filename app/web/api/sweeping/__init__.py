@@ -1,0 +1,5 @@
+"""Routes for sweeps, changes, comparing and bisecting."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""The REST API's own documentation."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""Diagnosing a result from its page."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""The pages for a graph, and for the difference between two."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
