@@ -1,7 +1,10 @@
 """The `canitrace` command and its exit codes."""
 
+import gc
 import signal
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
@@ -9,34 +12,29 @@ import typer
 
 from app import errors
 from app.rules.text import clean
-from cli import check, env, graph, job, model, serve, suite, token, worker
 from cli.exit_codes import BAD_CALL, COULD_NOT_RUN
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (check.check, serve.serve, worker.worker, graph.graph):
-    app.command()(command)
-for name, group in {"env": env, "job": job, "model": model, "suite": suite, "token": token}.items():
-    app.add_typer(group.app, name=name)
+# Each is a file here, with a function of its own name or a group of commands called `app`.
+COMMANDS = ("check", "serve", "worker", "graph", "env", "job", "model", "suite", "token")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        typer.echo(version("canitrace"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """Can this PyTorch model be captured as a graph, on which torch, and is the result right?"""
+def build(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    for name in names:
+        module = import_module(f"cli.{name}")
+        if isinstance(group := getattr(module, "app", None), typer.Typer):
+            app.add_typer(group, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
 
 
 def main() -> None:
     # So that `finally` blocks hand unfinished work back.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
-        app()
+        _build_quickly(sys.argv[1:2])()
     except (errors.CanitraceError, OSError) as error:
         typer.echo(f"canitrace: {clean(str(error), 4000)}", err=True)
         refused = isinstance(error, errors.BadInputError | errors.NotSignedInError | errors.ForbiddenError)
@@ -45,3 +43,24 @@ def main() -> None:
         # Python's own exit code would be 1, which here means a finding.
         sys.excepthook(*sys.exc_info())
         sys.exit(COULD_NOT_RUN)
+
+
+def _build_quickly(asked: list[str]) -> typer.Typer:
+    """Imports are most of a short command's time. They make no garbage, so the collector is kept away from them."""
+    gc.disable()
+    app = build([name for name in asked if name in COMMANDS] or COMMANDS)
+    gc.freeze()
+    gc.enable()
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(version("canitrace"))
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Can this PyTorch model be captured as a graph, on which torch, and is the result right?"""
