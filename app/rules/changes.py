@@ -1,0 +1,99 @@
+"""What the difference between two results of a cell amounts to."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from app.rules.text import counted
+from probe.contract import Verdict
+
+
+class ChangeKind(StrEnum):
+    """Most pressing first."""
+
+    REGRESSED = "regressed"
+    REMOVED = "removed"
+    FIXED = "fixed"
+    CHANGED = "changed"
+    # It takes a further run to know this, so `compare` never says it.
+    FLAKY = "flaky"
+    NOT_COMPARABLE = "not_comparable"
+
+
+@dataclass(frozen=True)
+class Side:
+    """What is left at its default on both sides plays no part."""
+
+    verdict: Verdict
+    cause: str | None = None
+    breaks: int = 0
+    revision_id: int | None = None
+    probe: str | None = None
+    reusable: bool = True
+
+    @property
+    def is_answer(self) -> bool:
+        """False when the machine decided it: our own error, or a tool or download that was missing."""
+        return self.verdict is not Verdict.ERROR and (self.reusable or self.verdict is not Verdict.UNAVAILABLE)
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: ChangeKind
+    reason: str
+
+
+WORKING = (Verdict.PASS, Verdict.PARTIAL)
+_LOUD = (Verdict.FAIL, Verdict.CRASH, Verdict.TIMEOUT, Verdict.OOM)
+_SILENT = (Verdict.FRAGILE, Verdict.WRONG)
+_BROKEN, _UNVERIFIED, _UNAVAILABLE = (Verdict.BROKEN,), (Verdict.UNVERIFIED,), (Verdict.UNAVAILABLE,)
+_ANY = tuple(Verdict)
+
+# For two verdicts that differ, the first row that holds both decides.
+_TURNS: list[tuple[tuple[Verdict, ...], tuple[Verdict, ...], ChangeKind, str]] = [
+    (_UNAVAILABLE, _ANY, ChangeKind.NOT_COMPARABLE, "It was not available before."),
+    (_ANY, _UNAVAILABLE, ChangeKind.REMOVED, "It is no longer available."),
+    (WORKING, _SILENT, ChangeKind.REGRESSED, "It was right, and now differs from eager."),
+    (_LOUD, _SILENT, ChangeKind.REGRESSED, "A loud failure has become a silent wrong result."),
+    ((Verdict.FRAGILE,), _SILENT, ChangeKind.REGRESSED, "It is now wrong on the example itself."),
+    (WORKING + _UNVERIFIED, _LOUD, ChangeKind.REGRESSED, "It was captured before, and now is not."),
+    (WORKING + _UNVERIFIED, _BROKEN, ChangeKind.REGRESSED, "The model itself no longer runs."),
+    (_UNVERIFIED, _ANY, ChangeKind.NOT_COMPARABLE, "It could not be checked against eager before."),
+    (WORKING + _SILENT, _UNVERIFIED, ChangeKind.NOT_COMPARABLE, "It can no longer be checked against eager."),
+    (_ANY, WORKING, ChangeKind.FIXED, "It is now captured, and agrees with eager."),
+    (_ANY, _UNVERIFIED, ChangeKind.CHANGED, "It is now captured, but cannot be checked against eager."),
+    (_ANY, _BROKEN, ChangeKind.CHANGED, "The model itself no longer runs."),
+    (_BROKEN, _ANY, ChangeKind.CHANGED, "The model itself now runs, but its capture does not work."),
+    (_SILENT, _LOUD, ChangeKind.CHANGED, "A silent wrong result has become a loud failure."),
+    (_SILENT, _SILENT, ChangeKind.CHANGED, "It is now right on the example, but only there."),
+    (_LOUD, _LOUD, ChangeKind.CHANGED, "It fails in another way."),
+]
+
+
+def compare(before: Side | None, after: Side | None) -> Difference | None:
+    """None when nothing has changed. A side that was not run is None."""
+    if before is None or after is None:
+        return Difference(ChangeKind.NOT_COMPARABLE, "It was not run on both sides.")
+    if not (before.is_answer and after.is_answer):
+        return Difference(ChangeKind.NOT_COMPARABLE, "One side could not be run.")
+    if before.revision_id != after.revision_id:
+        return Difference(ChangeKind.NOT_COMPARABLE, "The model has changed.")
+    if before.probe != after.probe:
+        return Difference(ChangeKind.NOT_COMPARABLE, "Two versions of canitrace judged the two sides.")
+    if before.verdict in WORKING and after.verdict in WORKING:
+        if (before.verdict, before.breaks) == (after.verdict, after.breaks):
+            return None
+        return Difference(
+            ChangeKind.CHANGED, f"It has {counted(after.breaks, 'graph break')}, and had {before.breaks}."
+        )
+    if before.verdict is after.verdict:
+        # Only an error's message tells causes apart: the words of a mismatch or a timeout move with their numbers.
+        another = after.verdict in (Verdict.FAIL, Verdict.BROKEN) and before.cause != after.cause
+        return Difference(ChangeKind.CHANGED, "It fails for another cause.") if another else None
+    return next(
+        Difference(kind, why) for was, now, kind, why in _TURNS if before.verdict in was and after.verdict in now
+    )
+
+
+def is_regression(before: Side | None, after: Side | None) -> bool:
+    difference = compare(before, after)
+    return difference is not None and difference.kind is ChangeKind.REGRESSED
