@@ -188,6 +188,7 @@ def upgrade() -> None:
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("resolved_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("listed", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_tracks_environment_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tracks")),
         sa.UniqueConstraint("name", name=op.f("uq_tracks_name")),
