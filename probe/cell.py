@@ -13,7 +13,7 @@ from . import devices, locations
 from .backends import STRATEGIES
 from .backends.base import CannotRunError, Strategy, Task
 from .contract import CellRequest, Check, CheckStatus, Graph, Outcome, Progress, Scenario, Stage, Verdict
-from .failures import chain, describe_error, headline
+from .failures import chain, describe_error, headline, is_our_slip
 from .judge.hearing import Hearing
 from .judge.observe import require_gradients
 from .judge.reference import Eager, EagerError, Reference
@@ -58,7 +58,7 @@ class Cell:
         except NotAvailableError as error:
             outcome = Outcome(Verdict.UNAVAILABLE, str(error), reusable=error.reusable)
         except BaseException as error:
-            if self._record.stage not in _BLAME and not devices.device_is_full(error):
+            if (self._record.stage not in _BLAME or is_our_slip(error)) and not devices.device_is_full(error):
                 raise
             outcome = self._blame(error)
         if self._readers:
@@ -99,7 +99,7 @@ class Cell:
         self._record(Stage.CAPTURE)
         with warnings.catch_warnings():
             self._record.listen_for_warnings()
-            capture_without_weights(self._strategy, self._task(made))
+            capture_without_weights(self._strategy, self._task(made), made)
         self._record(Stage.JUDGE)
         self._read_graphs()
         calls = sum(node.kind == "call" for graph in self._graphs for node in graph.nodes)

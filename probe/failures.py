@@ -7,7 +7,7 @@ import traceback
 from typing import Any
 
 from .contract import Failure, Stage
-from .locations import Frame, frames_in, locate, shorten
+from .locations import Frame, frames_in, is_ours, locate, shorten
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _BREAK_ID = re.compile(r"/gb/(gb\d+)", re.IGNORECASE)
@@ -52,6 +52,13 @@ def text_of(error: BaseException) -> str:
         return str(error)
     except Exception:
         return ""
+
+
+def is_our_slip(error: BaseException) -> bool:
+    """Whether the probe itself reached for something that this torch lacks, which is no fault of the backend's."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    missing = isinstance(error, (AttributeError, ImportError, KeyError, NameError))
+    return missing and bool(frames) and is_ours(frames[-1].f_code.co_filename)
 
 
 def describe_error(error: BaseException, stage: Stage) -> Failure:

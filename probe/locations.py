@@ -20,7 +20,8 @@ _STANDARD = sysconfig.get_paths()["stdlib"] + "/"
 _PACKAGES = re.compile(r"[^\s\"']*/(?:site|dist)-packages/")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)|^\s*(/[^\s()]+\.py)\((\d+)\): ', re.MULTILINE)
 # Tracers and wrappers that sit among a model's frames.
-_MACHINERY = re.compile(r"/(functorch|onnx\w*|sympy|triton|numpy)/|/transformers/utils/(fx|generic|deprecation)\.py")
+_MACHINERY = re.compile(r"-packages/(functorch|onnx\w*|sympy|triton|numpy)/|/transformers/utils/fx\.py")
+_DECORATORS = re.compile(r"/transformers/utils/")
 _CONTEXT_LINES = 4
 _folder = ""
 
@@ -41,15 +42,21 @@ def frames_in(text: str) -> list[Frame]:
     return [(found[1] or found[3], int(found[2] or found[4])) for found in _FRAME.finditer(text)]
 
 
+def is_ours(file: str) -> bool:
+    return file.startswith(_OURS)
+
+
 def _rank(file: str) -> int:
-    """2 for a model's code, 1 for torch's own layers, 0 for machinery."""
+    """2 for a model's code, 1 for torch's own layers and transformers' decorators, 0 for machinery."""
     if _folder and file.startswith(_folder):
         return 2
     if file.startswith(_TORCH):
         return int(file.startswith(_TORCH + "nn/modules/") and not file.endswith(("module.py", "container.py")))
+    if _DECORATORS.search(file):
+        return 0 if _MACHINERY.search(file) else 1
     standard = file.startswith(_STANDARD) and "-packages/" not in file
     generated = not file.startswith("/") or "torchinductor" in file
-    return 0 if generated or standard or file.startswith(_OURS) or _MACHINERY.search(file) else 2
+    return 0 if generated or standard or is_ours(file) or _MACHINERY.search(file) else 2
 
 
 def model_frame(frames: Iterable[Frame]) -> Frame | None:

@@ -49,7 +49,7 @@ def warm_environment() -> None:
 
 
 def _first_captures(torch: Any) -> None:
-    class Tiny(torch.nn.Module):  # type: ignore[misc]
+    class Tiny(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.layer = torch.nn.Linear(3, 3)
@@ -82,6 +82,9 @@ def warm_batch(model: ModelSource, folder: str, backends: list[Backend]) -> None
 
     for backend in backends:
         _import(*STRATEGIES[backend].imports)
+    if {Backend.INDUCTOR, Backend.AOT_INDUCTOR} & set(backends):
+        with _optional():
+            _check_toolchain()
     with _optional():
         if model.kind is ModelKind.SCRIPT:
             _import_for_script(Path(folder), Path(folder) / (model.entry or ""))
@@ -92,12 +95,22 @@ def warm_batch(model: ModelSource, folder: str, backends: list[Backend]) -> None
     gc.freeze()
 
 
+def _check_toolchain() -> None:
+    """inductor compiles a test program for each vector instruction set, and keeps the answers in memory."""
+    from .backends.needs import feature
+
+    check = feature("torch._inductor.cpu_vec_isa", "pick_vec_isa") or feature(
+        "torch._inductor.codecache", "pick_vec_isa"
+    )
+    check()
+
+
 def _import_for_script(folder: Path, script: Path) -> None:
     """Imports the installed packages that the script starts by importing, and none of the user's own code."""
     own = [str(folder), str(script.parent)]
     for statement in ast.parse(script.read_bytes()).body:
         if isinstance(statement, ast.Import):
-            wanted = [(alias.name, []) for alias in statement.names]
+            wanted: list[tuple[str, list[str]]] = [(alias.name, []) for alias in statement.names]
         elif isinstance(statement, ast.ImportFrom) and statement.module and not statement.level:
             wanted = [(statement.module, [alias.name for alias in statement.names])]
         elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):

@@ -2,13 +2,45 @@
 
 from __future__ import annotations
 
+import dataclasses
+from typing import Any
+
 import torch
 
+from .backends import needs
 from .backends.base import Strategy, Task
+from .models.copies import Copy
 
 
-def capture_without_weights(strategy: Strategy, task: Task) -> None:
+def capture_without_weights(strategy: Strategy, task: Task, made: Copy) -> None:
+    """Some code refuses the meta device (autocast does), so the second try has fake tensors that claim a real one."""
+    try:
+        _capture(strategy, task)
+    except Exception:
+        if strategy.traits.just_in_time:
+            raise
+    else:
+        return
+    mode = needs.feature("torch._subclasses.fake_tensor", "FakeTensorMode")(allow_non_fake_inputs=True)
+
+    def fake(tensor: Any) -> Any:
+        with mode:
+            return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=task.device.value)
+
+    made.convert(fake)
+    task.adaptations.append("the capture failed on the meta device, so it was made again with fake tensors")
+    with mode:
+        _capture(strategy, dataclasses.replace(task, example=made.plan.example))
+
+
+def _capture(strategy: Strategy, task: Task) -> None:
     with torch.no_grad():
         program = strategy.capture(task)
-        if strategy.traits.just_in_time:
+        if not strategy.traits.just_in_time:
+            return
+        try:
             program.run(*task.example.args, **task.example.kwargs)
+        except Exception:
+            # Once a graph is running, the capture is over, and what fails is the lack of values.
+            if not program.runs:
+                raise

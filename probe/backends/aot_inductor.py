@@ -25,6 +25,7 @@ def _has_packages() -> bool:
 
 def _capture(task: Task) -> Program:
     example = task.example
+    needs.without_precompiled_headers()
     if _has_packages():
         package = str(Path(tempfile.mkdtemp()) / "model.pt2")
         compile_ahead = torch._inductor.aoti_compile_and_package

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from typing import Any
 
 import torch
@@ -18,12 +19,15 @@ from .breaks import record_breaks
 
 
 def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
-    dynamo = torch._dynamo
-    compiler = dynamo.lookup_backend(backend)
+    dynamo = importlib.import_module("torch._dynamo")
+    compiler = needs.feature("torch._dynamo.backends.registry", "lookup_backend")(backend)
+
+    if backend == "inductor":
+        needs.without_precompiled_headers()
 
     def counted(graph: Any, example_inputs: Any) -> Any:
         # Read first: the compiler rewrites the graph in place.
-        if program.runs == 0 or not finished_a_call:
+        if not finished_a_call:
             task.graphs.append(read_fx_now(graph))
         compiled = compiler(graph, example_inputs)
         program.compiles += 1

@@ -24,14 +24,13 @@ def _new_file() -> str:
     return str(Path(tempfile.mkdtemp()) / "model.onnx")
 
 
-def _program(task: Task, file: str, names: list[str | None], outputs: list[int] | None = None) -> Program:
+def _program(task: Task, file: str, names: list[str]) -> Program:
     """`names` has the ONNX input for each of the example's tensors."""
     task.graphs.append(lambda: read_onnx(file))
     session = Session(file, task.device, task.adaptations)
 
     def run(*args: Any, **kwargs: Any) -> list[Any]:
-        results = session.run(dict(zip(names, tensors_of(task.example, Call(args, kwargs)))))
-        return results if outputs is None else [results[index] for index in outputs]
+        return session.run(dict(zip(names, tensors_of(task.example, Call(args, kwargs)))))
 
     return Program(run)
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
+import torch
+
 from .. import devices
 from ..backends.base import Program
-from ..contract import Check, CheckStatus, Outcome, Progress, Stage, Verdict
+from ..contract import Check, CheckStatus, Failure, Outcome, Progress, Stage, Verdict
 from ..failures import describe_error, headline
 from ..models.copies import Copies, Copy
 from ..models.subject import Call
 from ..models.trials import Origin, Trial
 from .compare import explain, mismatches
 from .observe import Observer
-from .reference import Eager, release_frames
+from .reference import Eager
 from .state import State
 from .verdict import Evidence, Ruling, decide, open_mismatches
 from .witnesses import inquiries
@@ -49,11 +51,12 @@ class Hearing:
             if seen.error and (first or devices.device_is_full(seen.error)):
                 self._progress(stage)
                 raise seen.error
+            seen.settle(Stage.RUN)
         self._reload(program, made)
-        for trial, error in evidence.reference.rejected.items():
+        for trial, failure in evidence.reference.rejected.items():
             if trial.origin is Origin.GIVEN:
                 self._progress(Stage.RUN, self._if_already_silently_wrong())
-                self._call_rejected(observer, trial, calls[trial.seed], error)
+                self._call_rejected(observer, trial, calls[trial.seed], failure)
 
     def _if_already_silently_wrong(self) -> Outcome | None:
         """Only for a mismatch too large for rounding: eager's own error has not been measured yet."""
@@ -68,9 +71,13 @@ class Hearing:
         extra = [*self._evidence.extra, Ruling(Check(name, status, detail))]
         return self._finish(decide(dataclasses.replace(self._evidence, extra=extra)))
 
-    def _call_rejected(self, observer: Observer, trial: Trial, call: Call, error: BaseException) -> None:
+    def _call_rejected(self, observer: Observer, trial: Trial, call: Call, failure: Failure) -> None:
+        if torch.cuda.is_initialized() and open_mismatches(self._evidence):
+            detail = "eager rejects it, and a device-side assert now would leave the other calls unjudged"
+            self._evidence.extra.append(Ruling(Check(trial.name, CheckStatus.SKIPPED, detail)))
+            return
         seen = observer.observe(call, trial.seed)
-        rejection = f"eager raises {headline(describe_error(error, Stage.EAGER))}"
+        rejection = f"eager raises {headline(failure)}"
         ending = "so does the captured program" if seen.error else "the captured program answers"
         self._evidence.extra.append(Ruling(Check(trial.name, CheckStatus.NOTED, f"{rejection}; {ending}")))
 
@@ -108,18 +115,16 @@ class Hearing:
         evidence = self._evidence
         self._progress(Stage.JUDGE)
         doubts = open_mismatches(evidence)
-        answered = [trial for trial, seen in evidence.run.items() if not seen.error]
-        for seen in evidence.run.values():
-            if seen.error and doubts:
-                release_frames(seen.error)
+        answered = [trial for trial, seen in evidence.run.items() if not seen.failure]
         if doubts and len(answered) < len(evidence.run):
             # A call that the program refused has moved eager's state on, but not the program's.
             self._progress(Stage.EAGER, self.standing("eager without the refused calls", "the process died"))
             again = self._eager.variant(answered)
-            evidence.reference.run.update({trial: seen for trial, seen in again.items() if not seen.error})
+            evidence.reference.run.update({trial: seen for trial, seen in again.items() if not seen.failure})
         reference = {trial: evidence.reference.run[trial] for trial in answered}
         for name, inquire in inquiries(self._eager, copies, reference, evidence.traits.redraws, evidence.witnesses):
-            if not any(self._may_be_explained(found.kind) for found in open_mismatches(evidence)[:1]):
+            first = next(iter(open_mismatches(evidence)), None)
+            if first is None or not self._may_be_explained(first.kind):
                 break
             self._progress(Stage.EAGER, self.standing(name, "the process did not survive it"))
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +10,13 @@ from typing import Any
 import torch
 
 from .. import devices
+from ..contract import Failure, Stage
+from ..failures import describe_error
 from ..models.seeds import drawn_since, generator_states, seed_all
 from ..models.subject import Call
 from ..models.tensors import call_tensors, children, is_dense, step, tensors_in
 from .numbers import identical
+from .patience import cpu_time_limit
 from .snapshot import Snapshot, take
 from .state import State
 
@@ -25,6 +29,7 @@ class Observation:
     state: Snapshot = field(default_factory=dict)
     gradients: Snapshot = field(default_factory=dict)
     error: BaseException | None = None
+    failure: Failure | None = None
     # The generators that it drew from.
     drew: frozenset[str] = frozenset()
     # The paths of argument objects, such as a cache, that are also part of the output.
@@ -33,6 +38,11 @@ class Observation:
     @property
     def values(self) -> Snapshot:
         return {**self.output, **self.arguments, **self.state, **self.gradients}
+
+    def settle(self, stage: Stage) -> None:
+        """Turns the error into data, because its frames would keep a whole copy of the model alive."""
+        if self.error:
+            self.failure, self.error = describe_error(self.error, stage), None
 
 
 @dataclass
@@ -45,13 +55,15 @@ class Observer:
     input_gradients: bool = False
     _last_state: Snapshot = field(default_factory=dict)
 
-    def observe(self, call: Call, seed: int, shifted: Collection[str] = (), shift: int = 0) -> Observation:
+    def observe(
+        self, call: Call, seed: int, shifted: Collection[str] = (), shift: int = 0, seconds: float = 0
+    ) -> Observation:
         if self.input_gradients:
             require_gradients(call)
-        seed_all(seed, shifted, shift)
-        generators = generator_states()
         try:
-            with torch.set_grad_enabled(self.train):
+            seed_all(seed, shifted, shift)
+            generators = generator_states()
+            with torch.set_grad_enabled(self.train), cpu_time_limit(seconds) if seconds else contextlib.nullcontext():
                 result = self.function(*call.args, **call.kwargs)
                 devices.synchronize()
                 output = take(result, "output")
@@ -60,7 +72,9 @@ class Observer:
             return Observation(error=error)
         arguments = {**take(call.args, "args"), **take(call.kwargs, "kwargs")}
         drew = drawn_since(generators)
-        return Observation(output, arguments, self._state(), gradients, None, drew, _handed_back(call, result))
+        return Observation(
+            output, arguments, self._state(), gradients, drew=drew, handed_back=_handed_back(call, result)
+        )
 
     def _state(self) -> Snapshot:
         table: Snapshot = {}

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import traceback
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from .. import devices
-from ..contract import Mismatch, Progress, Scenario, Stage
+from ..contract import Device, Failure, Mismatch, Progress, Scenario, Stage
 from ..models.copies import Copies, Copy
 from ..models.subject import NotAvailableError
 from ..models.trials import Origin, Trial
@@ -22,6 +21,10 @@ from .state import fingerprints, model_state
 
 Run = dict[Trial, Observation]
 
+# How many times the example's time a generated call may take.
+_PATIENCE = 30
+_LARGEST_CPU_REHEARSAL = 1 << 30
+
 
 class EagerError(Exception):
     """The model raised on its own example. The cause is what it raised."""
@@ -31,7 +34,7 @@ class EagerError(Exception):
 class Reference:
     # The calls that eager accepts, in order.
     run: Run = field(default_factory=dict)
-    rejected: dict[Trial, BaseException] = field(default_factory=dict)
+    rejected: dict[Trial, Failure] = field(default_factory=dict)
     # Generated calls that gave NaN or infinity where the example gave none.
     out_of_domain: list[Trial] = field(default_factory=list)
     # How two fresh runs with equal seeds differ, if they do.
@@ -47,12 +50,19 @@ class Eager:
         self.written: set[str] = set()
 
     def record(self) -> Reference:
-        screened = self._screen()
+        screened = None
+        if self.input_gradients:
+            # A model that writes to its input, or reads it with numpy, cannot have it require a gradient.
+            with contextlib.suppress(EagerError):
+                screened = self._screen()
+        if screened is None:
+            self.input_gradients = False
+            screened = self._screen()
         example = next(iter(screened))
         reference = Reference()
         for trial, seen in screened.items():
-            if seen.error:
-                reference.rejected[trial] = seen.error
+            if seen.failure:
+                reference.rejected[trial] = seen.failure
             elif trial.origin is Origin.GENERATED and _finite(screened[example].values) > _finite(seen.values):
                 reference.out_of_domain.append(trial)
             else:
@@ -68,23 +78,36 @@ class Eager:
         return reference
 
     def _screen(self) -> Run:
+        """Tries every call, to learn which of them eager accepts and which parameters it writes to."""
+        unsafe = self._rejected_on_the_cpu()
         made = self._fresh()
         state = model_state(made)
         before = fingerprints(state())
         self._progress(Stage.EAGER)
-        run = self._run_on(made, made.plan.calls)
+        run = {
+            **self._run_on(made, [trial for trial in made.plan.calls if trial not in unsafe], screening=True),
+            **unsafe,
+        }
         example = next(iter(run.values()))
-        if example.error and self.input_gradients and not devices.device_is_full(example.error):
-            # A model that writes to its input, or reads it with numpy, cannot have it require a gradient.
-            self.input_gradients = False
-            del made, state, run, example
-            return self._screen()
-        if example.error:
-            raise EagerError from example.error
         if self.train and not any(isinstance(item, torch.Tensor) and item.any() for item in example.gradients.values()):
             raise NotAvailableError("no output has a gradient, so there is nothing to train")
         self.written = {name for name, mark in fingerprints(state()).items() if before.get(name, mark) != mark}
         return run
+
+    def _rejected_on_the_cpu(self) -> Run:
+        """On a GPU a bad index is a device-side assert, after which the process can run nothing more."""
+        if self._copies.request.device is Device.CPU:
+            return {}
+        self._progress(Stage.LOAD)
+        made = self._copies.fresh(move=False)
+        if self._copies.model_bytes > _LARGEST_CPU_REHEARSAL:
+            return {}
+        self._progress(Stage.EAGER)
+        try:
+            run = self._run_on(made, made.plan.calls, screening=True)
+        except EagerError:
+            return {}
+        return {trial: seen for trial, seen in run.items() if seen.failure}
 
     def _fresh(self) -> Copy:
         self._progress(Stage.LOAD)
@@ -107,22 +130,29 @@ class Eager:
         with setting(made):
             return self._run_on(made, trials, shifted, shift)
 
-    def _run_on(self, made: Copy, trials: Collection[Trial], shifted: Collection[str] = (), shift: int = 0) -> Run:
+    def _run_on(
+        self,
+        made: Copy,
+        trials: Collection[Trial],
+        shifted: Collection[str] = (),
+        shift: int = 0,
+        *,
+        screening: bool = False,
+    ) -> Run:
         observer = Observer(made.model, model_state(made), self.written, self.train, self.input_gradients)
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
-        run = {}
-        for trial in trials:
-            if trial.seed in calls:
-                run[trial] = seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift)
-                if seen.error:
-                    release_frames(seen.error)
+        run: Run = {}
+        started, patience = time.process_time(), 0.0
+        for trial in [trial for trial in trials if trial.seed in calls]:
+            limit = patience if screening and trial.origin is Origin.GENERATED else 0
+            seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit)
+            if seen.error and screening and not run:
+                raise EagerError from seen.error
+            patience = patience or 1 + _PATIENCE * (time.process_time() - started)
+            seen.settle(Stage.EAGER)
+            run[trial] = seen
         return run
-
-
-def release_frames(error: BaseException) -> None:
-    """A kept error would keep a whole copy of the model alive through its frames' variables."""
-    traceback.clear_frames(error.__traceback__)
 
 
 def _finite(values: Snapshot) -> bool:
@@ -133,7 +163,7 @@ def _finite(values: Snapshot) -> bool:
 def _difference(first: Run, second: Run) -> Mismatch | None:
     for trial, seen in first.items():
         again = second.get(trial)
-        if again is None or again.error:
+        if again is None or again.failure:
             return Mismatch("output", "type", "an answer", "an error")
         if found := next(mismatches(seen.values, again.values), None):
             return found

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from ..backends.base import Traits
-from ..contract import Check, CheckStatus, Failure, GraphBreak, Mismatch, Outcome, Stage, Verdict
-from ..failures import describe_error, headline
+from ..contract import Check, CheckStatus, Failure, GraphBreak, Mismatch, Outcome, Verdict
+from ..failures import headline
 from ..models.trials import Origin, Promise, Trial
 from .compare import explain, mismatches
 from .observe import Observation
@@ -72,8 +72,8 @@ def open_mismatches(evidence: Evidence) -> list[Mismatch]:
 
 def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     first = trial is next(iter(evidence.run))
-    if seen.error:
-        return _on_error(evidence.traits, trial, seen.error)
+    if seen.failure:
+        return _on_error(evidence.traits, trial, seen.failure)
     if evidence.reference.unrepeatable:
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, "ran, but eager does not repeat"))
     eager = evidence.reference.run[trial]
@@ -123,17 +123,21 @@ def _flattened(output: Snapshot, like: Snapshot | None = None) -> Snapshot:
         return {**table, **found}
     paths = [path for path in _flattened(like) if path != "outputs"]
     for path, item in zip(paths, found.values()) if len(paths) == len(found) else ():
-        table.update(take(_as_scalar(item, like[path]), path))
+        table.update(take(_as_eager_has_it(item, like[path]), path))
     return table
 
 
-def _as_scalar(item: Any, like: Any) -> Any:
-    is_number = isinstance(item, torch.Tensor) and item.numel() == 1 and not isinstance(like, torch.Tensor)
-    return item.item() if is_number else item
+def _as_eager_has_it(item: Any, like: Any) -> Any:
+    """ONNX has no Python numbers and no complex ones."""
+    if not isinstance(item, torch.Tensor):
+        return item
+    if not isinstance(like, torch.Tensor):
+        return item.item() if item.numel() == 1 else item
+    is_pairs = like.is_complex() and item.is_floating_point() and item.shape == (*like.shape, 2)
+    return torch.view_as_complex(item) if is_pairs else item
 
 
-def _on_error(traits: Traits, trial: Trial, error: BaseException) -> Ruling:
-    failure = describe_error(error, Stage.RUN)
+def _on_error(traits: Traits, trial: Trial, failure: Failure) -> Ruling:
     line = headline(failure)
     failed = Check(trial.name, CheckStatus.FAILED, line)
     if trial.promise is Promise.SYMBOLIC_SIZES:
@@ -150,9 +154,9 @@ def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
         yield Ruling(Check("eager repeats", CheckStatus.FAILED, summary, found), Verdict.UNVERIFIED, summary)
     else:
         yield Ruling(Check("eager repeats", CheckStatus.PASSED))
-    for trial, error in reference.rejected.items():
+    for trial, failure in reference.rejected.items():
         if trial.origin is not Origin.GIVEN:
-            detail = f"eager rejects it: {headline(describe_error(error, Stage.EAGER))}"
+            detail = f"eager rejects it: {headline(failure)}"
             yield Ruling(Check(trial.name, CheckStatus.SKIPPED, detail))
     for trial in reference.out_of_domain:
         yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "eager gives NaN or infinity for it"))

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from ..contract import Check, CheckStatus, Stage
-from ..failures import describe_error, headline
+from ..contract import Check, CheckStatus
+from ..failures import headline
 from ..models.copies import Copies
 from ..models.trials import Trial
 from .compare import mismatches
@@ -32,7 +32,7 @@ class Witnesses:
     checks: list[Check] = field(default_factory=list)
 
     def of(self, trial: Trial) -> list[Snapshot]:
-        return [run[trial].values for run in self.runs if trial in run and not run[trial].error]
+        return [run[trial].values for run in self.runs if trial in run and not run[trial].failure]
 
 
 def inquiries(
@@ -50,12 +50,12 @@ def inquiries(
         obstacle = "fp64 would draw other random numbers" if drawn else _no_room_for_fp64(copies)
         for widen_casts in () if obstacle else (False, True):
             run = eager.variant(reference, functools.partial(in_fp64, widen_casts=widen_casts))
-            error = next(iter(run.values())).error
-            if error is None:
+            failure = next(iter(run.values())).failure
+            if failure is None:
                 found.runs.append(run)
                 found.checks.append(Check(_FP64, CheckStatus.NOTED, "eager's own error was measured against fp64"))
                 return
-            obstacle = f"the model does not run in fp64 ({headline(describe_error(error, Stage.EAGER))})"
+            obstacle = f"the model does not run in fp64 ({headline(failure)})"
         detail = f"{obstacle}; eager's own error was measured by disturbing its rounding instead"
         found.checks.append(Check(_FP64, CheckStatus.SKIPPED, detail))
 

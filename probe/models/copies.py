@@ -68,8 +68,11 @@ class Copies:
                 raise NotAvailableError(f"the {request.scenario} scenario needs a transformers model, not a script")
             self._script = Script(request.folder, request.model.entry or "")
 
-    def fresh(self) -> Copy:
+    def fresh(self, *, move: bool = True) -> Copy:
+        self._collect()
         subject = self._build()
+        # The script's previous copy is only let go once the new one stands.
+        self._collect()
         self.recipe = subject.recipe
         scenario = self.request.scenario
         plan = plan_trials(subject, dynamic=scenario is Scenario.DYNAMIC, is_script=self._script is not None)
@@ -84,7 +87,7 @@ class Copies:
             made.convert(lambda tensor: tensor.to(_HALF[scenario]) if tensor.is_floating_point() else tensor)
             if not any(item.is_floating_point() for item in [*made.tensors(), *call_tensors(plan.example).values()]):
                 raise NotAvailableError(f"the model and its inputs have no floats to cast to {scenario}")
-        if self.request.device is not Device.CPU and not subject.weightless:
+        if move and self.request.device is not Device.CPU and not subject.weightless:
             made.convert(lambda tensor: tensor.to(self.request.device.value))
             for module in modules_in(made.model, made.modules):
                 if isinstance(module, torch.nn.RNNBase):
@@ -94,9 +97,11 @@ class Copies:
         self.fp64_bytes = sum(tensor.numel() * 8 for tensor in held)
         return made
 
-    def _build(self) -> Subject:
+    def _collect(self) -> None:
         if self.model_bytes > _WORTH_COLLECTING:
             gc.collect()
+
+    def _build(self) -> Subject:
         seed_all(0)
         if self._original:
             return dataclasses.replace(self._original, model=copy.deepcopy(self._original.model))

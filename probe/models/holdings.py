@@ -62,7 +62,7 @@ def convert_holdings(model: Any, modules: Sequence[types.ModuleType], converter:
         if isinstance(item, torch.nn.Parameter) or isinstance(holder, torch.jit.ScriptModule):
             # In place, as Module.to does it: whatever else refers to the parameter keeps working.
             new = converter.tensor(item)
-            if new is not item and new.device.type != "meta":
+            if new is not item and not new.is_meta and not item.is_meta:
                 item.data = new.data
                 converter.keep(item)
             elif new is not item:

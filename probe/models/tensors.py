@@ -90,7 +90,7 @@ class Converter:
             if isinstance(old, torch.nn.Parameter):
                 new = torch.nn.Parameter(new, old.requires_grad)
             elif is_dense(old):
-                new = new if type(old) is torch.Tensor else new.as_subclass(type(old))
+                new = new if type(old) in (torch.Tensor, type(new)) else new.as_subclass(type(old))
                 new.requires_grad_(old.requires_grad)
         self._done[id(old)] = (old, new)
         if new is not old and is_dense(old):

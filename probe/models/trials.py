@@ -69,7 +69,7 @@ def plan_trials(subject: Subject, *, dynamic: bool, is_script: bool) -> Plan:
             (f"other input {number} ({describe(call)})", Origin.GIVEN if is_script else Origin.GENERATED, call)
         )
     if is_script and is_transformers_model(subject.model):
-        for more_rows, more_tokens in [(1, 3), (2, 7)] if dynamic else [(1, 3)]:
+        for more_rows, more_tokens in [(0, 0), (1, 3), (2, 7)] if dynamic else [(0, 0), (1, 3)]:
             if padded := padded_call(subject.model, captured_on, more_rows, more_tokens):
                 calls.append((f"padded batch ({describe(padded)})", Origin.GENERATED, padded))
     for name, far in (("new values", False), ("distant values", True)):

@@ -21,17 +21,28 @@ def with_new_values(model: Any, example: Call, *, far: bool) -> Call | None:
     """Near values keep each tensor's range; far ones flip signs and change counts, to take other branches."""
     call = clone_call(example)
     generator = torch.Generator().manual_seed(11 + far)
-    layout = {
-        id(tensor)
+    names = {
+        id(tensor): path.lower()
         for name, value in named_arguments(model, call).items()
         for path, tensor in tensors_in(value, name).items()
-        if _LAYOUT.search(path.lower())
     }
     changed = False
     for tensor in {id(tensor): tensor for tensor in call_tensors(call).values()}.values():
-        if id(tensor) not in layout:
+        name = names.get(id(tensor), "")
+        if far and ("mask" in name or tensor.dtype == torch.bool) and _masks_nothing(tensor):
+            # Otherwise a program that ignores the mask would never show it.
+            tensor.detach()[(-1,) * tensor.dim()] = not tensor.any()
+            changed = True
+        elif not _LAYOUT.search(name):
             changed |= _refill(tensor, generator, far)
     return call if changed else None
+
+
+def _masks_nothing(mask: Any) -> bool:
+    if not is_dense(mask) or not mask.dim() or mask.shape[-1] < 2 or not mask.is_contiguous():
+        return False
+    # A float mask of zeros is added to the scores, and has no "off" value that we could guess.
+    return bool((mask == 1).all()) or (not mask.is_floating_point() and not mask.any())
 
 
 def _refill(tensor: Any, generator: Any, far: bool) -> bool:
@@ -47,7 +58,7 @@ def _refill(tensor: Any, generator: Any, far: bool) -> bool:
         target = torch.view_as_real(target.resolve_conj())
     old = target.to("cpu", torch.float64 if target.is_floating_point() else torch.int64, copy=True)
     distinct = old.unique()
-    if target.dtype == torch.bool or distinct.tolist()[:3] == [0, 1]:
+    if target.dtype == torch.bool or distinct[:3].tolist() == [0, 1]:
         new = _new_flags(old, far)
     elif target.is_floating_point():
         new = _new_floats(old, distinct, generator, far)
