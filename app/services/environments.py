@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from packaging.version import Version
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError, UnavailableError, unknown
@@ -44,6 +44,7 @@ class TrackView(BaseModel):
     id: int
     name: str
     spec: str
+    listed: bool = Field(description="Whether it is a column of the matrix.")
     environment_id: int
     kind: EnvironmentKind
     torch: str | None
@@ -53,9 +54,18 @@ class TrackView(BaseModel):
 
 
 def resolve(
-    database: Database, settings: Settings, text: str, name: str | None = None, *, refresh: bool = False
+    database: Database,
+    settings: Settings,
+    text: str,
+    name: str | None = None,
+    *,
+    refresh: bool = False,
+    listed: bool = True,
 ) -> Track:
-    """The track for a spec, made or moved as needed. `refresh` asks the index even if the last answer still stands."""
+    """The track for a spec, made or moved as needed.
+
+    `refresh` asks the index even if the last answer still stands. Without `listed`, a new track is no column.
+    """
     spec = parse_spec(text)
     name = spec.name if name is None else check_track_name(name, spec)
     with database.read() as session:
@@ -69,9 +79,10 @@ def resolve(
         known = None
 
     if spec.interpreter is not None:
-        return _point(database, name, spec, _adopted(settings, spec.interpreter))
+        return _point(database, name, spec, _adopted(settings, spec.interpreter), listed)
     if known is not None and not refresh and not (spec.moves and now() - known.resolved_at > FRESH_FOR):
-        return known if known.name == name else _point(database, name, spec, _same_as(known.environment))
+        unchanged = known.name == name and (known.listed or not listed)
+        return known if unchanged else _point(database, name, spec, _same_as(known.environment), listed)
     try:
         columns = _managed(_pair(database, settings, spec))
     except UnavailableError:
@@ -79,7 +90,7 @@ def resolve(
             raise
         # The last answer stands for another while, so that not every job waits for a network that is down.
         columns = _same_as(known.environment)
-    return _point(database, name, spec, columns)
+    return _point(database, name, spec, columns, listed)
 
 
 def list_tracks(session: Session) -> list[TrackView]:
@@ -92,6 +103,7 @@ def list_tracks(session: Session) -> list[TrackView]:
             id=track.id,
             name=track.name,
             spec=track.spec,
+            listed=track.listed,
             environment_id=track.environment_id,
             kind=track.environment.kind,
             torch=track.environment.torch,
@@ -176,15 +188,19 @@ def _same_as(environment: Environment) -> dict[str, Any]:
     return {"digest": environment.digest, "kind": environment.kind}
 
 
-def _point(database: Database, name: str, spec: Spec, columns: dict[str, Any]) -> Track:
+def _point(database: Database, name: str, spec: Spec, columns: dict[str, Any], listed: bool) -> Track:
     columns = columns | {"removed": False}
     with database.write() as session:
         environment = upsert(session, Environment).values(columns)
         session.execute(environment.on_conflict_do_update(index_elements=["digest"], set_=columns))
         environment_id = session.scalar(sa.select(Environment.id).where(Environment.digest == columns["digest"]))
         pointing = {"spec": spec.name, "environment_id": environment_id, "resolved_at": now()}
-        track = upsert(session, Track).values(name=name, **pointing)
-        session.execute(track.on_conflict_do_update(index_elements=["name"], set_=pointing))
+        track = upsert(session, Track).values(name=name, listed=listed, **pointing)
+        session.execute(
+            track.on_conflict_do_update(
+                index_elements=["name"], set_=pointing | {"listed": Track.listed | track.excluded.listed}
+            )
+        )
         return session.scalars(sa.select(Track).where(Track.name == name)).one()
 
 

@@ -68,7 +68,7 @@ class ModelRequest(BaseModel):
 class JobRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    models: list[ModelRequest] = Field(min_length=1)
+    models: list[ModelRequest] = Field(min_length=1, examples=[[{"architecture": "qwen3"}]])
     environments: list[str] = Field(
         default=["latest"], min_length=1, max_length=100, examples=[["2.8", "torch==2.7.1,transformers==4.57.3"]]
     )

@@ -50,6 +50,8 @@ class Track(Base):
     spec: Mapped[str] = mapped_column(default=lambda context: context.get_current_parameters()["name"])
     environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"))
     resolved_at: Mapped[datetime] = mapped_column(default=now)
+    # False for one that only a bisect or a comparison has asked for, which the matrix leaves out.
+    listed: Mapped[bool] = mapped_column(default=True)
 
     environment: Mapped[Environment] = relationship(lazy="joined", innerjoin=True)
 

@@ -15,7 +15,7 @@ class SuiteList(BaseModel):
 
 
 class SuiteRequest(BaseModel):
-    models: list[ModelRequest] = Field(min_length=1, max_length=10_000)
+    models: list[ModelRequest] = Field(min_length=1, max_length=10_000, examples=[[{"architecture": "qwen3"}]])
 
 
 @router.get("", summary="List suites")

@@ -1,5 +1,5 @@
 from fastapi import APIRouter
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.services import tokens
 from app.services.tokens import NewToken, TokenView
@@ -15,7 +15,7 @@ class TokenList(BaseModel):
 
 
 class TokenRequest(BaseModel):
-    name: str
+    name: str = Field(examples=["ci"])
     role: Role = Role.SUBMITTER
 
 

@@ -154,3 +154,8 @@ def test_a_track_with_work_to_do_is_not_removed(database, settings):
     with pytest.raises(BadInputError, match="still has cells to run"), database.write() as session:
         remove_track(session, "2.8")
     assert names(database) == ["2.8"]
+
+
+def test_a_track_is_no_column_until_someone_asks_for_it_and_then_stays_one(database, settings):
+    asked = [False, False, True, False]
+    assert [resolve(database, settings, "2.7", listed=each).listed for each in asked] == [False, False, True, True]
