@@ -69,6 +69,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_setups_digest")),
     )
     op.create_table(
+        "shipped_sweeps",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_shipped_sweeps")),
+    )
+    op.create_table(
         "tokens",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -182,6 +187,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_suites")),
     )
     op.create_table(
+        "sweeps",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("cron", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("job", sa.JSON(), nullable=False),
+        sa.Column("sample", INTEGER, nullable=False),
+        sa.Column("webhook", sa.Text(), nullable=True),
+        sa.Column("webhook_secret", sa.Text(), nullable=False),
+        sa.Column("owner_id", INTEGER, nullable=True),
+        sa.Column("next_due", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["owner_id"], ["tokens.id"], name=op.f("fk_sweeps_owner_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sweeps")),
+        sa.UniqueConstraint("name", name=op.f("uq_sweeps_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "tracks",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -243,6 +265,37 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_suite_members_model_id"), "suite_members", ["model_id"], unique=False)
     op.create_table(
+        "sweep_runs",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("sweep_id", INTEGER, nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("job_id", INTEGER, nullable=True),
+        sa.Column("recheck_job_id", INTEGER, nullable=True),
+        sa.Column("confirm_job_id", INTEGER, nullable=True),
+        sa.Column("diagnosis_job_id", INTEGER, nullable=True),
+        sa.Column("steps", INTEGER, nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["confirm_job_id"], ["jobs.id"], name=op.f("fk_sweep_runs_confirm_job_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["diagnosis_job_id"], ["jobs.id"], name=op.f("fk_sweep_runs_diagnosis_job_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_sweep_runs_job_id"), ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["recheck_job_id"], ["jobs.id"], name=op.f("fk_sweep_runs_recheck_job_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name=op.f("fk_sweep_runs_sweep_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sweep_runs")),
+        sa.UniqueConstraint("sweep_id", "due_at", name=op.f("uq_sweep_runs_sweep_id_due_at")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_sweep_runs_job_id"), "sweep_runs", ["job_id"], unique=False)
+    op.create_index(op.f("ix_sweep_runs_state"), "sweep_runs", ["state"], unique=False)
+    op.create_table(
         "batches",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("lane_id", INTEGER, nullable=False),
@@ -262,6 +315,45 @@ def upgrade() -> None:
     op.create_index(op.f("ix_batches_lane_id_state_id"), "batches", ["lane_id", "state", "id"], unique=False)
     op.create_index(op.f("ix_batches_revision_id"), "batches", ["revision_id"], unique=False)
     op.create_index(op.f("ix_batches_state_lease_until"), "batches", ["state", "lease_until"], unique=False)
+    op.create_table(
+        "bisects",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("job_id", INTEGER, nullable=False),
+        sa.Column("revision_id", INTEGER, nullable=False),
+        sa.Column("backend", sa.String(length=32), nullable=False),
+        sa.Column("scenario", sa.String(length=32), nullable=False),
+        sa.Column("device", sa.String(length=32), nullable=False),
+        sa.Column("package", sa.Text(), nullable=False),
+        sa.Column("plan", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_bisects_job_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["revision_id"], ["revisions.id"], name=op.f("fk_bisects_revision_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_bisects")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_bisects_state"), "bisects", ["state"], unique=False)
+    op.create_table(
+        "deliveries",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("sweep_id", INTEGER, nullable=False),
+        sa.Column("run_id", INTEGER, nullable=True),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("attempts", INTEGER, nullable=False),
+        sa.Column("next_attempt_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("delivered_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["sweep_runs.id"], name=op.f("fk_deliveries_run_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name=op.f("fk_deliveries_sweep_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_deliveries")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_deliveries_next_attempt_at"), "deliveries", ["next_attempt_at"], unique=False)
+    op.create_index(op.f("ix_deliveries_run_id"), "deliveries", ["run_id"], unique=False)
+    op.create_index(op.f("ix_deliveries_sweep_id"), "deliveries", ["sweep_id"], unique=False)
     op.create_table(
         "results",
         sa.Column("id", INTEGER, nullable=False),
@@ -294,6 +386,24 @@ def upgrade() -> None:
     op.create_index("ix_results_of_cell", "results", ["revision_id", "backend", "scenario", "id"], unique=False)
     op.create_index("ix_results_of_revision", "results", ["revision_id", "id"], unique=False)
     op.create_table(
+        "bisect_steps",
+        sa.Column("bisect_id", INTEGER, nullable=False),
+        sa.Column("release", sa.Text(), nullable=False),
+        sa.Column("other", sa.Text(), nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=True),
+        sa.Column("result_id", INTEGER, nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["bisect_id"], ["bisects.id"], name=op.f("fk_bisect_steps_bisect_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_bisect_steps_environment_id")),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["results.id"], name=op.f("fk_bisect_steps_result_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("bisect_id", "release", "other", name=op.f("pk_bisect_steps")),
+    )
+    op.create_index(op.f("ix_bisect_steps_result_id"), "bisect_steps", ["result_id"], unique=False)
+    op.create_table(
         "cells",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("job_id", INTEGER, nullable=False),
@@ -312,6 +422,28 @@ def upgrade() -> None:
     op.create_index(op.f("ix_cells_job_id_id"), "cells", ["job_id", "id"], unique=False)
     op.create_index(op.f("ix_cells_job_id_result_id"), "cells", ["job_id", "result_id"], unique=False)
     op.create_index(op.f("ix_cells_result_id"), "cells", ["result_id"], unique=False)
+    op.create_table(
+        "changes",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("run_id", INTEGER, nullable=False),
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("before_track", sa.Text(), nullable=False),
+        sa.Column("after_track", sa.Text(), nullable=False),
+        sa.Column("before_id", INTEGER, nullable=False),
+        sa.Column("after_id", INTEGER, nullable=False),
+        sa.Column("rerun_id", INTEGER, nullable=True),
+        sa.ForeignKeyConstraint(["after_id"], ["results.id"], name=op.f("fk_changes_after_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["before_id"], ["results.id"], name=op.f("fk_changes_before_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["rerun_id"], ["results.id"], name=op.f("fk_changes_rerun_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["sweep_runs.id"], name=op.f("fk_changes_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_changes")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_changes_after_id"), "changes", ["after_id"], unique=False)
+    op.create_index(op.f("ix_changes_before_id"), "changes", ["before_id"], unique=False)
+    op.create_index(op.f("ix_changes_rerun_id"), "changes", ["rerun_id"], unique=False)
+    op.create_index(op.f("ix_changes_run_id"), "changes", ["run_id"], unique=False)
     op.create_table(
         "latest",
         sa.Column("revision_id", INTEGER, nullable=False),
@@ -362,3 +494,32 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_result_graphs")),
     )
     op.create_index(op.f("ix_result_graphs_graph_id"), "result_graphs", ["graph_id"], unique=False)
+    op.create_table(
+        "sweep_answers",
+        sa.Column("sweep_id", INTEGER, nullable=False),
+        sa.Column("model_id", INTEGER, nullable=False),
+        sa.Column("track_id", INTEGER, nullable=False),
+        sa.Column("backend", sa.String(length=32), nullable=False),
+        sa.Column("scenario", sa.String(length=32), nullable=False),
+        sa.Column("device", sa.String(length=32), nullable=False),
+        sa.Column("environment_id", INTEGER, nullable=False),
+        sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("unconfirmed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_sweep_answers_environment_id")),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name=op.f("fk_sweep_answers_model_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["results.id"], name=op.f("fk_sweep_answers_result_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["sweep_id"], ["sweeps.id"], name=op.f("fk_sweep_answers_sweep_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["track_id"], ["tracks.id"], name=op.f("fk_sweep_answers_track_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint(
+            "sweep_id", "model_id", "track_id", "backend", "scenario", "device", name=op.f("pk_sweep_answers")
+        ),
+    )
+    op.create_index(op.f("ix_sweep_answers_result_id"), "sweep_answers", ["result_id"], unique=False)
