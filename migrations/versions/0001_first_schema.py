@@ -478,7 +478,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_latest_by_row",
         "latest",
-        ["scenario", "device", "revision_id", "backend", "track_id", "environment_id", "verdict"],
+        ["scenario", "device", "revision_id", "backend", "track_id", "environment_id", "verdict", "result_id"],
         unique=False,
     )
     op.create_index(op.f("ix_latest_result_id"), "latest", ["result_id"], unique=False)
