@@ -1,5 +1,13 @@
 """The REST API's own documentation."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+
+from app.rules.openapi import Reference
+from app.web.pages.rendering import render
 
 router = APIRouter()
+
+
+@router.get("/docs")
+def api_docs_page(request: Request) -> Response:
+    return render(request, "api_docs.html", reference=Reference(request.app.openapi(), str(request.base_url)))
