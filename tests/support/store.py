@@ -2,11 +2,14 @@
 
 import sys
 
+from sqlalchemy import select
+
 from app.services import graphs, queue, recording, submission
 from app.services.recording import Finished, SetupFacts
 from app.services.requests import JobRequest
 from app.services.tokens import LOCAL_ADMIN
-from app.store.tables.environments import Environment
+from app.store.tables.environments import Environment, EnvironmentKind, Track
+from app.store.tables.jobs import Cell
 from probe.contract import Device, Outcome, Verdict
 
 SCRIPT = "import torch\n\nmodel = torch.nn.ReLU()\n\n\ndef inputs():\n    return (torch.arange(-2.0, 3.0),), {}\n"
@@ -53,3 +56,32 @@ def answer_all(database, outcome_for=lambda claim, cell: Outcome(Verdict.PASS, "
                 count += 1
             queue.finish(session, claim)
     return count
+
+
+def add_column(database, name, torch, transformers="4.57.3"):
+    """A managed environment that is never built, or the track of that name moved to one."""
+    with database.write() as session:
+        digest = f"{torch} {transformers}"
+        environment = session.scalar(select(Environment).filter_by(digest=digest)) or Environment(
+            digest=digest, kind=EnvironmentKind.MANAGED, torch=torch, transformers=transformers
+        )
+        track = session.scalar(select(Track).filter_by(name=name)) or Track(name=name)
+        track.environment = environment
+        session.add(track)
+
+
+def store_results(database, settings, model, table, scenario="default", **setup_changes):
+    """`table` maps a column's name to each backend's Outcome or verdict. Returns result ids by (column, backend)."""
+    ids = {}
+    for column, outcomes in table.items():
+        request = {"environments": [column], "backends": list(outcomes), "scenarios": [scenario], "fresh": True}
+        job_id = submit(database, settings, models=[script(model) if isinstance(model, str) else model], **request)
+        answer_all(database, lambda _, cell, given=outcomes: _as_outcome(given[cell.backend]), **setup_changes)
+        with database.read() as session:
+            cells = session.scalars(select(Cell).filter_by(job_id=job_id))
+            ids |= {(column, cell.backend.value): cell.result_id for cell in cells}
+    return ids
+
+
+def _as_outcome(given):
+    return given if isinstance(given, Outcome) else Outcome(Verdict(given), f"It came out as {given}.")

@@ -94,7 +94,7 @@ class Latest(Base):
     # Each holds all that its queries read: the matrix's totals, its row filters, and the causes.
     __table_args__ = (
         Index("ix_latest_by_column", "scenario", "device", *_COLUMN, "backend", "verdict", "revision_id"),
-        Index("ix_latest_by_row", "scenario", "device", "revision_id", "backend", *_COLUMN, "verdict"),
+        Index("ix_latest_by_row", "scenario", "device", "revision_id", "backend", *_COLUMN, "verdict", "result_id"),
         Index(
             "ix_latest_by_cause",
             "cause",

@@ -1,12 +1,79 @@
-from fastapi import APIRouter
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
 
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+from sqlalchemy.orm import Session
+
+from app.rules.tables import to_csv
 from app.services import matrix
-from app.services.matrix import Matrix, MatrixQuery
+from app.services.matrix.shapes import Matrix, MatrixFilters, MatrixQuery
+from app.web.api.paging import next_offset_url
 from app.web.context import Reading
+from probe.contract import Backend, Device, Scenario, Verdict
 
-router = APIRouter(prefix="/matrix", tags=["matrix"])
+router = APIRouter(tags=["matrix"])
 
 
-@router.get("", summary="The latest results")
-def get_matrix(session: Reading) -> Matrix:
-    return matrix.matrix(session, MatrixQuery())
+@dataclass
+class MatrixPage(Matrix):
+    next: str | None
+
+
+class ExportedCell(BaseModel):
+    model: str
+    environment: str
+    torch: str | None
+    transformers: str | None
+    backend: Backend
+    scenario: Scenario
+    device: Device
+    verdict: Verdict
+    summary: str
+    regressed: bool
+    passes_with: str | None
+    cause: str | None
+    result_id: int
+
+
+class Export(BaseModel):
+    cells: list[ExportedCell]
+
+
+@router.get("/matrix", summary="The latest results")
+def get_matrix(query: Annotated[MatrixQuery, Query()], request: Request, session: Reading) -> MatrixPage:
+    """A row for each model and a column for each environment, in version order. What was not run has no cell."""
+    found = matrix.matrix(session, query)
+    return MatrixPage(**vars(found), next=next_offset_url(request, query.offset, found.limit, found.total))
+
+
+@router.get(
+    "/matrix.csv",
+    summary="Every cell that the filters let through, as CSV",
+    response_class=Response,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+def export_csv(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
+    """Text that a spreadsheet would take for a formula has a `'` in front."""
+    table = to_csv([list(ExportedCell.model_fields), *_exported(session, filters)])
+    return _download(table, "text/csv", "matrix.csv")
+
+
+@router.get("/matrix.json", summary="Every cell that the filters let through, as JSON", response_model=Export)
+def export_json(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
+    cells = [dict(zip(ExportedCell.model_fields, values, strict=True)) for values in _exported(session, filters)]
+    return _download(json.dumps({"cells": cells}), "application/json", "matrix.json")
+
+
+def _exported(session: Session, filters: MatrixFilters) -> Iterator[tuple[Any, ...]]:
+    """In the order of ExportedCell's fields."""
+    for row, column, cell in matrix.every_cell(session, filters):
+        place = (row.model, column.name, column.torch, column.transformers, cell.backend)
+        outcome = (cell.verdict, cell.summary, cell.regressed, cell.passes_with, cell.cause, cell.result_id)
+        yield *place, filters.scenario, filters.device, *outcome
+
+
+def _download(content: str, media_type: str, name: str) -> Response:
+    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})

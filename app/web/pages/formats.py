@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from app.rules.text import counted
+from app.rules.verdicts import judged
 
 _SPANS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
@@ -49,5 +50,5 @@ def release(version: str | None) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (number, size, duration, ago, percent, release, counted)
+    each.__name__: each for each in (number, size, duration, ago, percent, release, counted, judged)
 }

@@ -1,7 +1,7 @@
 // Keeps a page up to date in place. While <body data-poll="SECONDS"> is not zero, the page is fetched again, and:
 //   [data-live]        takes its new content;
 //   [data-live=rows]   has its children updated by id. None moves or goes, and new ones are added at the end;
-//   [data-shape]       is left alone once that value differs, and #outdated offers a reload.
+//   [data-shape]       is left alone once that value differs, and #outdated offers a reload. An "empty" one reloads.
 
 const FOCUSABLE = "a, button, summary, [tabindex]";
 // What the server last sent for each element, as the reader may since have opened or focused parts of it.
@@ -42,6 +42,7 @@ function update(page) {
     const next = page.getElementById(element.id);
     const shaped = element.closest("[data-shape]");
     if (shaped && shaped.dataset.shape !== page.getElementById(shaped.id)?.dataset.shape) {
+      if (shaped.dataset.shape === "empty" && !document.activeElement.matches("input")) return location.reload();
       document.getElementById("outdated").hidden = false;
     } else if (next && element.dataset.live === "rows") {
       for (const row of [...next.children]) {

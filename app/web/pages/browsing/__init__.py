@@ -2,4 +2,8 @@
 
 from fastapi import APIRouter
 
+from app.web.pages.browsing import jobs, matrix, results, submitting
+
 router = APIRouter()
+for module in (matrix, results, submitting, jobs):
+    router.include_router(module.router)

@@ -1,0 +1,74 @@
+"""The latest result of each model on each track."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.services.matrix import cells, counting, regressions
+from app.services.matrix.scope import Scope, all_columns, all_rows
+from app.services.matrix.shapes import Column, CountedColumn, Matrix, MatrixCell, MatrixFilters, MatrixQuery, Row
+from app.store.tables.results import Result
+from probe.contract import DEFAULT_BACKENDS, Backend
+
+# About 400 KB of HTML.
+_CELLS_ON_A_PAGE = 4_000
+_FEWEST_ROWS, _MOST_ROWS = 5, 100
+_ROWS_EXPORTED_AT_ONCE = 100
+
+
+def matrix(session: Session, query: MatrixQuery, summaries: bool = True) -> Matrix:
+    """Summaries cost a look-up for each cell, so a page that does not show them leaves them out."""
+    scope, rows = _select(session, query)
+    columns, groups = counting.count(session, scope, rows)
+    backends = _backends(session, scope, columns)
+    fitting = _CELLS_ON_A_PAGE // max(len(columns) * len(backends), 1)
+    limit = query.limit or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
+    page = rows[query.offset : query.offset + limit]
+    cells.fill(session, scope, page, summaries)
+    cells.add_queued(session, scope, page)
+    return Matrix(columns, backends, groups, page, len(rows), limit, *_ages(session, page))
+
+
+def every_cell(session: Session, filters: MatrixFilters) -> Iterator[tuple[Row, Column, MatrixCell]]:
+    scope, rows = _select(session, filters)
+    columns = {column.name: column for column in scope.columns}
+    for start in range(0, len(rows), _ROWS_EXPORTED_AT_ONCE):
+        some = rows[start : start + _ROWS_EXPORTED_AT_ONCE]
+        cells.fill(session, scope, some, summaries=True)
+        for row in some:
+            yield from ((row, columns[cell.environment], cell) for cell in row.cells)
+            row.cells.clear()
+
+
+def _select(session: Session, filters: MatrixFilters) -> tuple[Scope, list[Row]]:
+    columns = [each for each in all_columns(session) if filters.transformers in (None, each.transformers)]
+    scope = Scope(columns, filters.scenario, filters.device, filters.backend)
+    rows = all_rows(session, filters.q, filters.suite)
+    if filters.verdict:
+        rows = _keep(rows, counting.with_verdict(session, scope, filters.verdict))
+    if filters.differ:
+        rows = _keep(rows, counting.differing(session, scope))
+    if filters.regressions:
+        rows = _keep(rows, regressions.revisions(session, scope))
+    return scope, rows
+
+
+def _keep(rows: Sequence[Row], revision_ids: set[int]) -> list[Row]:
+    return [row for row in rows if row.revision_id in revision_ids]
+
+
+def _backends(session: Session, scope: Scope, columns: Sequence[CountedColumn]) -> list[Backend]:
+    if scope.backend:
+        return [scope.backend]
+    seen: set[str] = {backend for column in columns for backend in column.totals}
+    # With those still to come, so that the table keeps its shape while it fills in.
+    seen.update(backend for lane, _ in cells.open_lanes(session, scope) for backend in lane.job.backends)
+    return [backend for backend in Backend if backend in seen] or list(DEFAULT_BACKENDS)
+
+
+def _ages(session: Session, rows: Sequence[Row]) -> tuple[datetime | None, datetime | None]:
+    ids = [cell.result_id for row in rows for cell in row.cells]
+    times = session.scalars(select(Result.created_at).where(Result.id.in_([min(ids), max(ids)]))).all() if ids else []
+    return min(times, default=None), max(times, default=None)

@@ -1,0 +1,58 @@
+"""Fills rows with their cells."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import null, select
+from sqlalchemy.orm import Session
+
+from app.services.matrix import regressions
+from app.services.matrix.scope import Scope, among
+from app.services.matrix.shapes import MatrixCell, QueuedCell, Row
+from app.services.queue import PENDING, UNFINISHED
+from app.store.tables.causes import CauseNote
+from app.store.tables.jobs import Batch, Cell, Lane
+from app.store.tables.results import Latest, Result
+from probe.contract import Backend
+
+_BACKEND_ORDER = {backend: position for position, backend in enumerate(Backend)}
+
+
+def fill(session: Session, scope: Scope, rows: Sequence[Row], summaries: bool) -> None:
+    """A row's cells come by backend, and then from left to right."""
+    by_revision = {row.revision_id: row for row in rows}
+    names = {column.id: column.name for column in scope.columns}
+    positions = {column.name: position for position, column in enumerate(scope.columns)}
+    noted = set(session.scalars(select(CauseNote.cause)))
+    fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
+    latest = select(*fields, Result.summary).join_from(Latest, Result) if summaries else select(*fields, null())
+    found = session.connection().execute(latest.where(among(Latest.revision_id, by_revision), *scope.conditions))
+    for revision_id, track_id, backend, verdict, result_id, cause, summary in found.all():
+        cell = MatrixCell(names[track_id], backend, verdict, result_id, cause, summary, cause in noted)
+        by_revision[revision_id].cells.append(cell)
+    for row in rows:
+        row.cells.sort(key=lambda cell: (_BACKEND_ORDER[cell.backend], positions[cell.environment]))
+    regressions.mark(session, rows)
+
+
+def add_queued(session: Session, scope: Scope, rows: Sequence[Row]) -> None:
+    lanes = {lane.id: (lane, name) for lane, name in open_lanes(session, scope)}
+    if not lanes:
+        return
+    by_revision = {row.revision_id: row for row in rows}
+    pending = select(Batch.revision_id, Batch.lane_id, Cell.backend).join_from(Batch, Cell)
+    pending = pending.where(among(Batch.lane_id, lanes), among(Batch.revision_id, by_revision), UNFINISHED, PENDING)
+    if scope.backend:
+        pending = pending.where(Cell.backend == scope.backend)
+    for revision_id, lane_id, backend in session.connection().execute(pending.where(Cell.scenario == scope.scenario)):
+        lane, name = lanes[lane_id]
+        by_revision[revision_id].queued.append(QueuedCell(name, backend, lane.job_id))
+
+
+def open_lanes(session: Session, scope: Scope) -> list[tuple[Lane, str]]:
+    """Those that will bring results into the scope, each with its column's name."""
+    names = {(column.id, column.environment_id): column.name for column in scope.columns}
+    return [
+        (lane, name)
+        for lane in session.scalars(select(Lane).where(Lane.open, Lane.device == scope.device))
+        if (name := names.get((lane.track_id, lane.environment_id))) and scope.scenario in lane.job.scenarios
+    ]

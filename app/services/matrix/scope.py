@@ -1,0 +1,79 @@
+"""The columns and rows that there are, and the part of the latest results that they cover."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Integer, SQLColumnExpression, bindparam, case, false, select
+from sqlalchemy.orm import Session
+
+from app.services import environments, models, suites
+from app.services.filters import has_words
+from app.services.matrix.shapes import Column, Row
+from app.store.tables.environments import Track
+from app.store.tables.models import Model, Revision
+from app.store.tables.results import Latest
+from probe.contract import Backend, Device, ModelKind, Scenario
+
+# The user's own models come before the hundreds that transformers has.
+KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.ARCHITECTURE)
+
+
+@dataclass(frozen=True)
+class Scope:
+    columns: Sequence[Column]
+    scenario: Scenario
+    device: Device
+    backend: Backend | None = None
+
+    @property
+    def conditions(self) -> list[ColumnElement[bool]]:
+        conditions = [Latest.scenario == self.scenario, Latest.device == self.device, in_columns(self.columns)]
+        return conditions if self.backend is None else [*conditions, Latest.backend == self.backend]
+
+
+def in_columns(columns: Sequence[Column]) -> ColumnElement[bool]:
+    """Leaves out what a track showed before it was moved to another environment."""
+    pointing = {column.id: column.environment_id for column in columns}
+    return case(pointing, value=Latest.track_id) == Latest.environment_id if pointing else false()
+
+
+def among(column: SQLColumnExpression[Any], ids: Iterable[int]) -> ColumnElement[bool]:
+    """Written into the statement, as databases take only so many parameters."""
+    return column.in_(bindparam(None, list(ids), Integer, expanding=True, literal_execute=True))
+
+
+def all_columns(session: Session) -> list[Column]:
+    tracks = sorted(session.scalars(select(Track).where(Track.listed)), key=environments.version_key)
+    short = Counter(map(_short_label, tracks))
+    return [
+        Column(
+            id=track.id,
+            name=track.name,
+            label=label if short[label := _short_label(track)] == 1 else track.name,
+            environment_id=track.environment_id,
+            torch=track.environment.torch,
+            transformers=track.environment.transformers,
+        )
+        for track in tracks
+    ]
+
+
+def all_rows(session: Session, search: str = "", suite: str | None = None) -> list[Row]:
+    """Each model's current revision, with no cells yet."""
+    current = select(Model.id, Revision.id, Model.name, Revision.source["kind"].as_string())
+    members = set(suites.member_names(session, suite)) if suite else None
+    rows = [
+        Row(model_id, revision_id, name, ModelKind(kind))
+        for model_id, revision_id, name, kind in session.execute(current.join_from(Model, Revision, models.IS_CURRENT))
+        if (members is None or name in members) and (not search or has_words(name, search))
+    ]
+    return sorted(rows, key=lambda row: (KIND_ORDER.index(row.kind), row.model.casefold(), row.model))
+
+
+def _short_label(track: Track) -> str:
+    """A name that is only a path or a list of requirements says less than the version does."""
+    spelled_out = track.name == track.environment.interpreter or any(sign in track.name for sign in "=<>,")
+    torch = track.environment.torch
+    return torch.partition("+")[0] if spelled_out and torch else track.name

@@ -1,0 +1,54 @@
+// Runs an empty cell without leaving the page, and makes the table one stop for the Tab key, with arrows inside.
+import { announce, refresh } from "./live.js";
+
+const STOP = "a:not([tabindex]), button";
+const form = document.getElementById("run");
+
+form?.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const body = new URLSearchParams(new FormData(form, event.submitter));
+  const response = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
+  if (response?.type === "opaqueredirect") {
+    announce("Queued.");
+    refresh();
+  } else {
+    const page = new DOMParser().parseFromString((await response?.text()) ?? "", "text/html");
+    announce(page.querySelector("[role=alert]")?.textContent ?? "It was not queued. Reload the page and try again.");
+  }
+});
+
+function centre(element) {
+  const box = element.getBoundingClientRect();
+  return box.left + box.width / 2;
+}
+
+function inRow(from, step) {
+  let row = from.closest("tr");
+  do row = step > 0 ? row.nextElementSibling : row.previousElementSibling;
+  while (row && !row.querySelector(STOP));
+  const stops = row?.cells[from.closest("td, th").cellIndex].querySelectorAll(STOP) ?? [];
+  const distance = (stop) => Math.abs(centre(stop) - centre(from));
+  return [...stops].sort((a, b) => distance(a) - distance(b))[0];
+}
+
+form?.querySelector("tbody").addEventListener("keydown", (event) => {
+  if (event.altKey || event.ctrlKey || event.metaKey || !event.target.matches(STOP)) return;
+  if (event.key === "Tab") {
+    // The browser then moves on from the table's edge.
+    [...event.currentTarget.querySelectorAll(STOP)].at(event.shiftKey ? 0 : -1).focus({ preventScroll: true });
+    return;
+  }
+  const stops = [...event.target.closest("tr").querySelectorAll(STOP)];
+  const at = stops.indexOf(event.target);
+  const move = {
+    ArrowLeft: () => stops[at - 1],
+    ArrowRight: () => stops[at + 1],
+    ArrowUp: () => inRow(event.target, -1),
+    ArrowDown: () => inRow(event.target, 1),
+    Home: () => stops[0],
+    End: () => stops.at(-1),
+  }[event.key];
+  if (!move) return;
+  event.preventDefault();
+  move()?.focus();
+});

@@ -1,0 +1,34 @@
+// Keeps the count of cells and downloads up with the form, and starts from an example without losing the rest.
+
+const form = document.getElementById("job");
+const PAUSE_MS = 300;
+let timer, latest = 0;
+
+async function estimate() {
+  const body = new FormData(form);
+  for (const name of ["archive", "archive_file"]) body.delete(name);
+  const mine = ++latest;
+  const response = await fetch("/submit/estimate", { method: "POST", body }).catch(() => null);
+  const html = response?.ok && (await response.text());
+  if (html && mine === latest) document.getElementById("estimate").innerHTML = html;
+}
+
+form.addEventListener("input", () => {
+  clearTimeout(timer);
+  timer = setTimeout(estimate, PAUSE_MS);
+});
+form.elements.preview.hidden = true;
+
+let untouched = form.elements.script.value;
+for (const link of form.querySelectorAll("[data-example]")) {
+  link.addEventListener("click", async (event) => {
+    event.preventDefault();
+    const { script, script_file: file } = form.elements;
+    if (script.value !== untouched && script.value.trim() && !confirm("Replace your script with the example?")) return;
+    const page = new DOMParser().parseFromString(await (await fetch(link.href)).text(), "text/html");
+    for (const name of ["name", "script"]) form.elements[name].value = page.forms.job.elements[name].value;
+    untouched = script.value;
+    file.value = "";
+    estimate();
+  });
+}
