@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import BadInputError
+from app.rules.addresses import check_web_address
 
 CommaSeparated = Annotated[list[str], NoDecode]
 
@@ -51,8 +52,16 @@ class Settings(BaseSettings):
     sandbox: Literal["auto", "require", "off"] = "auto"
     allow_unsandboxed: bool = False
     timeout_seconds: float = Field(default=300, gt=0)
+    diagnosis_seconds: float = Field(default=120, gt=0)
     memory_limit_mb: int | None = Field(default=None, ge=256)
     lease_seconds: float = Field(default=30, ge=1)
+
+    nightly: Literal["off", "paused", "on"] = "off"
+    sweeps_file: Path | None = None
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    base_url: str | None = None
+    retention_days: float = Field(default=30, ge=0, le=36_500)
 
     max_request_mb: float = Field(default=200, gt=0)
     max_script_mb: float = Field(default=5, gt=0)
@@ -61,7 +70,7 @@ class Settings(BaseSettings):
     max_queued_cells: int = Field(default=500_000, ge=1)
     max_failed_sign_ins: int = Field(default=20, ge=1)
 
-    @field_validator("home", "environments_dir")
+    @field_validator("home", "environments_dir", "sweeps_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
@@ -70,6 +79,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
         return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+    @field_validator("webhook_url", "base_url", mode="before")
+    @classmethod
+    def _on_the_web(cls, url: str | None) -> str | None:
+        return url and check_web_address(url)
 
     @property
     def environments_folder(self) -> Path:
@@ -85,5 +99,8 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        problems = (f"CANITRACE_{str(problem['loc'][0]).upper()}: {problem['msg']}" for problem in error.errors())
+        problems = (
+            f"CANITRACE_{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        )
         raise BadInputError("; ".join(problems)) from error
