@@ -38,10 +38,16 @@ def _identify(request: Request, bearer: Annotated[HTTPAuthorizationCredentials |
 async def _reader(request: Request, actor: Annotated[Actor, Depends(_identify)]) -> Actor:
     # A browser sends its cookie whichever page made the request, so a change needs proof that the page was ours.
     if getattr(request.state, "by_cookie", False) and request.method not in SAFE_METHODS:
-        proof = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
+        proof = request.headers.get(CSRF_HEADER) or await _proof_in_form(request)
         if not isinstance(proof, str) or not hmac.compare_digest(proof.encode(), csrf_token(request).encode()):
             raise ForbiddenError("The form's CSRF token is missing or out of date. Reload the page and try again.")
     return actor
+
+
+async def _proof_in_form(request: Request) -> object:
+    # The form is read once, and by default a field over 1 MB is refused, which a pasted script may be.
+    form = await request.form(max_part_size=int(service_of(request).settings.max_request_mb * 1e6))
+    return form.get(CSRF_FIELD)
 
 
 Reader = Annotated[Actor, Depends(_reader)]

@@ -1,0 +1,37 @@
+"""`serve --demo` against an index of tiny wheels. What the examples come to on real releases is in tests/releases."""
+
+from tests.support.index import index_fixture  # noqa: F401
+from tests.support.processes import serving, wait_for
+
+
+def jobs_of(server):
+    return server.client.get("/api/v1/jobs").json()["jobs"]
+
+
+def test_the_demo_says_what_it_downloads_answers_meanwhile_and_is_queued_once(index, tmp_path):
+    index.add("torch", "2.16.0", requires=["sympy"])
+    index.downloads_allowed.clear()
+    with serving(tmp_path, "--demo", slots=1) as server:
+        (job,) = wait_for(lambda: jobs_of(server), what="the demo's job")
+        said = server.log.read_text().partition("about to download")[2]
+        assert all(f"torch {version} with" in said for version in ("2.8.0", "2.7.1", "2.16.0"))
+        wait_for(lambda: server.job(job["id"])["building"], what="a build")
+        assert "tensor_hasattr_size" in server.client.get("/").text
+        index.downloads_allowed.set()
+        assert len(server.finished_results(job["id"])) == job["total"]
+    assert len(index.downloads("torch")) == 3
+
+    index.requests.clear()
+    with serving(tmp_path, "--demo", slots=1) as server:
+        assert [each["id"] for each in jobs_of(server)] == [job["id"]]
+    assert ("about to download" in server.log.read_text(), index.requests) == (False, [])
+
+
+def test_a_demo_with_no_network_says_so_and_is_queued_at_the_next_start(index, tmp_path):
+    index.down = True
+    with serving(tmp_path, "--demo") as server:
+        wait_for(lambda: "The demo was not queued" in server.log.read_text(), what="the warning")
+        assert jobs_of(server) == []
+    index.down = False
+    with serving(tmp_path, "--demo") as server:
+        assert [job["title"] for job in wait_for(lambda: jobs_of(server))] == ["Demo"]
