@@ -34,6 +34,7 @@ def configure(settings: Settings, level: int = logging.INFO) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if as_json else TextFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for name in ("app", "workers"):
         logging.getLogger(name).setLevel(level)
     # A line for each request suits a collector, but would bury the sign-in link in a terminal.

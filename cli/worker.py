@@ -27,6 +27,8 @@ def worker(
     settings = load_settings()
     if settings.broker_url is None:
         raise BadInputError("Set CANITRACE_BROKER_URL. Without a broker, `canitrace serve` runs jobs itself.")
+    if settings.database_url is None:
+        raise BadInputError("Set CANITRACE_DATABASE_URL to the database that the web process uses.")
     logs.configure(settings)
     with closing(open_database(settings)) as database:
         made = Worker(settings, database, device, slots)

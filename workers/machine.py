@@ -12,6 +12,7 @@ from pathlib import Path
 from probe import contract
 
 PROBE_FOLDER = Path(contract.__file__).resolve().parent
+CGROUP = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,20 @@ def visible_gpus(nvidia_smi_lines: list[str], visible: str | None) -> tuple[Gpu,
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, or the container's share of them."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = map(int, (CGROUP / "cpu.max").read_text().split())
+    except (OSError, ValueError):
+        return cores
+    return max(min(cores, quota // period), 1)
 
 
 def memory_bytes() -> int:
     """The machine's memory, or the container's share of it."""
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return min(total, int((CGROUP / "memory.max").read_text()))
     except (OSError, ValueError):
         return total
 

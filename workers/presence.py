@@ -19,6 +19,10 @@ class Presence:
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         unnamed.rename(self._path)
 
+    def beat(self) -> None:
+        """The file's age tells a container's health check when the worker last reached the database."""
+        os.utime(self._lock)
+
     def dead_workers(self) -> list[str]:
         dead = []
         for path in self._folder.glob("[!.]*"):

@@ -17,27 +17,24 @@ from app.services.queue import LeaseLostError
 from app.services.workers import WorkerState
 from app.settings import Settings
 from app.store.database import Database
-from app.store.tables.base import now
-from app.store.tables.jobs import Lane
 from probe.contract import Device
 from workers import machine
-from workers.batches import BatchRun, tenant_of
+from workers.batches import BatchRun
 from workers.builder import Builder
+from workers.claiming import Claimer
 from workers.environments import Environments
-from workers.interpreter import Interpreter, Wanted
 from workers.presence import Presence
 from workers.probing.pool import ProbePool
 from workers.probing.process import StoppedError
 from workers.probing.sandbox import find_isolation
 from workers.reaper import Reaper
-from workers.site import Site, wanted_by
+from workers.site import Site
 from workers.slots import plan_slots
 
 # How often idle slots look for work that no wake-up told them of.
 POLL_SECONDS = 2.0
-# After this a lane no longer gives way to newer ones whose environment is warm.
-_PATIENCE_SECONDS = 60.0
 _STOP_SECONDS = 8.0
+_SIGN_OFF_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -76,16 +73,13 @@ class Worker:
         self._builder = Builder(self.site, plan.gpus[0], self.wake)
         self._presence = Presence(settings.home, self.name)
         self._reaper = Reaper(database, self._presence, settings.lease_seconds)
-        self._running: list[BatchRun] = []
-        self._interpreters: dict[Wanted, Interpreter] = {}
-        self._claiming = threading.Lock()
+        self._claimer = Claimer(self.site, self._state, self._builder)
         self._woken = threading.Condition()
         self._wakeups = 0
-        self._only_job: int | None = None
         self._threads: list[threading.Thread] = []
 
     def start(self, only_job: int | None = None) -> None:
-        self._only_job = only_job
+        self._claimer.only_job = only_job
         self._reaper.take_back()
         self._report()
         loops = [self._poll] * self.slot_count + [self._build, self._renew_leases, self._keep_house]
@@ -98,7 +92,11 @@ class Worker:
             self._wakeups += 1
             self._woken.notify_all()
 
-    def drain(self) -> None:
+    @property
+    def has_free_slot(self) -> bool:
+        return not self._free_slots.empty()
+
+    def drain(self, via: str = "poll") -> None:
         """Takes a slot as soon as one is free, and runs batches until there are none for this worker."""
         while not self.site.stopping.is_set():
             try:
@@ -107,29 +105,34 @@ class Worker:
                 continue
             try:
                 with _survived():
-                    while not self.site.stopping.is_set() and (run := self._claim(gpu)):
-                        self._run(run)
+                    while not self.site.stopping.is_set() and (run := self._claimer.claim(gpu)):
+                        self._run(run, via)
             finally:
                 self._free_slots.put(gpu)
             return
 
-    def ask_to_stop(self) -> None:
-        """Safe in a signal handler."""
-        self.site.stopping.set()
-
     def stop(self) -> None:
         """Ends the running cells and hands their batches back."""
-        self.ask_to_stop()
+        self.site.stopping.set()
         self.wake()
         self._builder.interrupt()
         self.site.environments.cancel()
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
+        # Celery's threads run batches too.
+        while self._claimer.running and time.monotonic() < deadline:
+            time.sleep(0.02)
         self.site.pool.close()
+        # From a thread that can be left behind, as a frozen database never answers.
+        signing_off = threading.Thread(target=self._sign_off, name="sign-off", daemon=True)
+        signing_off.start()
+        signing_off.join(_SIGN_OFF_SECONDS)
+        self._presence.close()
+
+    def _sign_off(self) -> None:
         with _survived(), self.site.database.write() as session:
             workers.forget(session, [self.name])
-        self._presence.close()
 
     def _poll(self) -> None:
         while not self.site.stopping.is_set():
@@ -144,35 +147,11 @@ class Worker:
             self.site.environments.sync()
         self._builder.run()
 
-    def _claim(self, gpu: machine.Gpu | None) -> BatchRun | None:
-        with self._claiming:
-            take_suspect = all(run.claim.losses < queue.SUSPECT_LOSSES for run in self._running)
-            for lane in filter(self._builder.is_settled, self._lanes()):
-                with self.site.database.write() as session:
-                    claim = queue.claim(session, lane, self.name, self.site.settings.lease_seconds, take_suspect)
-                if claim:
-                    self._running.append(BatchRun(self.site, claim, gpu))
-                    return self._running[-1]
-        return None
-
-    def _lanes(self) -> list[Lane]:
-        """Those that this worker may take, best first."""
-        with self.site.database.read() as session:
-            lanes = queue.waiting_lanes(session, self._state.device, self._only_job)
-        if not lanes:
-            return []
-        self._state.lacks = self.site.environments.lacking()
-        warm = {(spec.interpreter, spec.tenant) for spec in self.site.pool.warm_specs()}
-
-        def rank(lane: Lane) -> tuple[int, bool]:
-            is_warm = (self._interpreters.get(wanted_by(lane)), tenant_of(lane.job.submitter_id)) in warm
-            overdue = (now() - lane.job.created_at).total_seconds() > _PATIENCE_SECONDS
-            return lane.priority, not (is_warm or overdue)
-
-        return sorted(filter(self._state.can_take, lanes), key=rank)
-
-    def _run(self, run: BatchRun) -> None:
+    def _run(self, run: BatchRun, via: str) -> None:
         claim = run.claim
+        if self.site.settings.clustered:
+            fields = {"job": claim.lane.job_id, "batch": claim.batch_id, "attempt": claim.attempt, "via": via}
+            log.info("Batch %(batch)s of job %(job)s is taken", fields, extra=fields)
         try:
             run.run(self._builder.failure(claim.lane))
         except LeaseLostError:
@@ -184,15 +163,15 @@ class Worker:
             with contextlib.suppress(LeaseLostError, StoppedError):
                 self.site.transact(lambda session: queue.hand_back(session, claim, lost=ours))
         finally:
-            self._running.remove(run)
-            if run.interpreter:
-                self._interpreters[wanted_by(claim.lane)] = run.interpreter
+            self._claimer.release(run)
+            if claim.is_suspect:
+                self.wake()
 
     def _renew_leases(self) -> None:
         """Nothing slow belongs on this thread: a late renewal loses the batch."""
         lease = self.site.settings.lease_seconds
         while not self.site.stopping.wait(min(lease / 4, 1.0)):
-            for run in list(self._running):
+            for run in self._claimer.running:
                 try:
                     with _survived(self._reaper.note_outage), self.site.database.write() as session:
                         queue.renew(session, run.claim, lease)
@@ -207,7 +186,7 @@ class Worker:
                 self._report()
                 self.site.pool.retire()
                 # Asking is what starts a build, so later columns are built while the slots fill the first.
-                for lane in self._lanes():
+                for lane in self._claimer.lanes():
                     self._builder.is_settled(lane)
                 with self.site.database.read() as session:
                     self._builder.forget_all_but(queue.open_lane_ids(session))
@@ -215,10 +194,11 @@ class Worker:
     def _report(self) -> None:
         settings, state = self.site.settings, self._state
         disk = settings.environments_folder if settings.environments_folder.exists() else settings.home
-        state.busy, state.free_disk_bytes = len(self._running), shutil.disk_usage(disk).free
+        state.busy, state.free_disk_bytes = len(self._claimer.running), shutil.disk_usage(disk).free
         state.lacks = self.site.environments.lacking()
         with self.site.database.write() as session:
             workers.report(session, state)
+        self._presence.beat()
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """Whether the database answers."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from threading import Lock
+import time
+from concurrent.futures import Future
+from threading import Lock, Thread
 
 from sqlalchemy import select
 
-from app.errors import UnavailableError
+from app.errors import DatabaseUnavailableError
 from app.store.database import Database
 
 _ANSWER_SECONDS = 2.5
@@ -16,20 +17,27 @@ class DatabaseCheck:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._asker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database-check")
         self._asking: Future[None] | None = None
+        self._deadline = 0.0
         self._lock = Lock()
 
     def require_answer(self) -> None:
+        """Callers share one question. Once that is overdue they are refused at once, and so tie up no threads."""
         with self._lock:
             if self._asking is None or self._asking.done():
-                self._asking = self._asker.submit(self._ask)
-            asking = self._asking
+                self._asking, self._deadline = Future(), time.monotonic() + _ANSWER_SECONDS
+                Thread(target=self._ask, args=[self._asking], name="database-check", daemon=True).start()
+            asking, deadline = self._asking, self._deadline
         try:
-            asking.result(_ANSWER_SECONDS)
+            asking.result(max(deadline - time.monotonic(), 0))
         except TimeoutError as error:
-            raise UnavailableError(f"The database is not available: no answer in {_ANSWER_SECONDS} s.") from error
+            message = f"The database is not available: no answer in {_ANSWER_SECONDS} s."
+            raise DatabaseUnavailableError(message) from error
 
-    def _ask(self) -> None:
-        with self._database.read() as session:
-            session.execute(select(1))
+    def _ask(self, answer: Future[None]) -> None:
+        try:
+            with self._database.read() as session:
+                session.execute(select(1))
+            answer.set_result(None)
+        except Exception as error:
+            answer.set_exception(error)

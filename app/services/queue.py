@@ -15,7 +15,7 @@ from probe.contract import Device
 UNFINISHED = Batch.state.in_([BatchState.QUEUED, BatchState.RUNNING])
 # `+ 0` keeps the planner off the index on result_id, under which every queued cell shares one key.
 PENDING = (Cell.result_id + 0).is_(None)
-# A batch that has lost this many leases may be what kills its workers, so two such never share one.
+# A batch that has lost this many leases may be what kills its workers, so it runs alone.
 SUSPECT_LOSSES = 2
 # A healthy batch has needed six attempts under a storm of faults.
 MAX_LOSSES = 8
@@ -23,6 +23,10 @@ MAX_LOSSES = 8
 
 class LeaseLostError(Exception):
     """The batch was cancelled, removed, or given to another worker."""
+
+
+class SuspectIsNextError(Exception):
+    """The lane's next batch needs a worker to itself."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Claim:
     lane: Lane
     worker: str
 
+    @property
+    def is_suspect(self) -> bool:
+        return self.losses >= SUSPECT_LOSSES
+
 
 def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -> Sequence[Lane]:
     has_queued = exists().where(Batch.lane_id == Lane.id, Batch.state == BatchState.QUEUED)
@@ -41,13 +49,14 @@ def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -
     return session.scalars(lanes if job_id is None else lanes.where(Lane.job_id == job_id)).all()
 
 
-def claim(session: Session, lane: Lane, worker: str, lease_seconds: float, take_suspect: bool = True) -> Claim | None:
+def claim(session: Session, lane: Lane, worker: str, lease_seconds: float, alone: bool = True) -> Claim | None:
+    """`alone` says that the worker is running nothing else."""
     queued = select(Batch).where(Batch.lane_id == lane.id, Batch.state == BatchState.QUEUED)
-    if not take_suspect:
-        queued = queued.where(Batch.losses < SUSPECT_LOSSES)
     batch = session.scalar(queued.order_by(Batch.id).limit(1).with_for_update(skip_locked=True, key_share=True))
     if batch is None:
         return None
+    if batch.losses >= SUSPECT_LOSSES and not alone:
+        raise SuspectIsNextError
     batch.state, batch.worker = BatchState.RUNNING, worker
     batch.attempt += 1
     batch.lease_until = clock(session) + timedelta(seconds=lease_seconds)

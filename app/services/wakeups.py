@@ -1,6 +1,7 @@
 """Tells Celery workers that there is work. A lost wake-up only delays it, as workers also look for themselves."""
 
 import logging
+import re
 import threading
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -23,11 +24,24 @@ def celery_app(broker_url: str) -> "Celery":
     # Imported on use, as the embedded set-up never needs it.
     from celery import Celery
 
-    if urlsplit(broker_url).scheme not in ("redis", "rediss"):
-        raise BadInputError("CANITRACE_BROKER_URL must be a Redis URL, such as redis://HOST:6379/0.")
+    if not _is_redis_url(broker_url):
+        raise BadInputError(
+            "CANITRACE_BROKER_URL must be a Redis URL, such as redis://:PASSWORD@HOST:6379/0, "
+            "with any punctuation in the password percent-encoded."
+        )
     app = Celery("canitrace", broker=broker_url, set_as_current=False)
     app.conf.update(task_ignore_result=True, task_serializer="json", accept_content=["json"])
     return app
+
+
+def _is_redis_url(text: str) -> bool:
+    """Checked here, as Celery's own complaint would quote a part of the password."""
+    try:
+        url = urlsplit(text)
+        has_address = bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+    return url.scheme in ("redis", "rediss") and has_address and re.fullmatch(r"/?\d*", url.path) is not None
 
 
 class Wakeups:

@@ -64,11 +64,18 @@ def list_workers(session: Session) -> list[WorkerView]:
         select(Installation.host, Environment).join(Environment).where(Installation.state == InstallationState.READY)
     )
     installed = session.execute(ready).all()
+    inspected = Environment.interpreter.is_not(None) & Environment.torch.is_not(None) & ~Environment.removed
+    adopted = session.scalars(select(Environment).where(inspected)).all()
+
+    def environments_of(row: WorkerReport) -> list[str]:
+        built = [environment for host, environment in installed if host == row.host]
+        return sorted({_label(each) for each in [*built, *adopted] if each.id not in row.lacks})
+
     return [
         WorkerView(
             **WorkerState.model_validate(row).model_dump(),
             alive=now - row.heartbeat_at < SILENT_AFTER,
-            environments=sorted({_label(environment) for host, environment in installed if host == row.host}),
+            environments=environments_of(row),
             started_at=row.started_at,
             heartbeat_at=row.heartbeat_at,
         )
@@ -94,4 +101,5 @@ def why_untaken(session: Session, lane: Lane, workers: Sequence[WorkerView]) -> 
 
 def _label(environment: Environment) -> str:
     versions = {"torch": environment.torch, "transformers": environment.transformers}
-    return ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    label = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    return f"{label} ({environment.interpreter})" if environment.interpreter else label

@@ -17,7 +17,7 @@ from app.store.tables.base import Base, UtcDateTime, now
 
 SQLITE_BUSY_SECONDS = 60
 _POSTGRES_OPTIONS = {
-    "connect_timeout": 2,
+    "connect_timeout": 5,
     "tcp_user_timeout": 5000,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -80,6 +80,9 @@ def _create_engine(text: str) -> sa.Engine:
         ) from error
     kind = url.get_backend_name()
     if kind in ("postgres", "postgresql"):
+        # The rest of such a password would be taken for the host, and then shown in errors.
+        if "@" in f"{url.host}{url.database}":
+            raise BadInputError("In CANITRACE_DATABASE_URL, write an @ in the password as %40.")
         options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
         url = url.set(drivername="postgresql+psycopg")
         return sa.create_engine(url, connect_args=options, pool_pre_ping=True, max_overflow=40, pool_timeout=5)

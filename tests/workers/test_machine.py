@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from app.errors import UnavailableError
@@ -30,3 +32,16 @@ def test_a_cuda_worker_without_a_card_says_so(settings, monkeypatch):
     monkeypatch.setattr(machine, "gpus", tuple)
     with pytest.raises(UnavailableError, match="no CUDA GPU"):
         plan_slots(settings, Device.CUDA, None)
+
+
+@pytest.mark.parametrize(
+    ("cpu_max", "memory_max", "slots"),
+    [("max 100000", "max", 8), ("250000 100000", "max", 2), ("50000 100000", "max", 1), ("max 100000", 12 << 30, 3)],
+)
+def test_the_default_slots_fit_a_containers_limits(settings, tmp_path, monkeypatch, cpu_max, memory_max, slots):
+    (tmp_path / "cpu.max").write_text(f"{cpu_max}\n")
+    (tmp_path / "memory.max").write_text(f"{memory_max}\n")
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "sysconf", {"SC_PAGE_SIZE": 4096, "SC_PHYS_PAGES": 1 << 26}.get)
+    assert len(plan_slots(settings, Device.CPU, None).gpus) == slots
