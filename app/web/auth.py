@@ -77,6 +77,7 @@ def authenticate(request: Request, secret: str) -> Actor:
 
 
 def sign_in(request: Request, response: Response, token_secret: str) -> None:
+    service_of(request).database_check.require_answer()
     actor = authenticate(request, token_secret)
     with service_of(request).database.write() as session:
         secret = tokens.start_session(session, actor)
