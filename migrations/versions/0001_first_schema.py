@@ -217,6 +217,16 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "job_tallies",
+        sa.Column("job_id", INTEGER, nullable=False),
+        sa.Column("last_cell_id", INTEGER, nullable=False),
+        sa.Column("total", INTEGER, nullable=False),
+        sa.Column("reused", INTEGER, nullable=False),
+        sa.Column("verdicts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_job_tallies_job_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_job_tallies")),
+    )
+    op.create_table(
         "lanes",
         sa.Column("id", INTEGER, nullable=False),
         sa.Column("job_id", INTEGER, nullable=False),
