@@ -71,7 +71,7 @@ def test_results_come_in_pages(admin, database):
         ({"models": []}, 422, "models: List should have at least 1"),
         ({"models": [{"name": "m"}]}, 422, "exactly one of"),
         ({"models": [{"script": SCRIPT}]}, 422, "needs a `name`"),
-        ({"models": [script("a\x00b")]}, 422, "one line"),
+        ({"models": [script("a\x00b")]}, 422, "NUL"),
         ({"models": [script("a\ud800")]}, 422, "name"),
         ({"models": [script("good"), script("bad", "x = (\n")]}, 422, "bad.py, line 1: SyntaxError"),
         ({"models": [script(text="model = 1")]}, 422, "does not define `inputs`"),
