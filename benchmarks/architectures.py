@@ -2,63 +2,68 @@
 
 Run it with the interpreter of the environment to measure:
 
-    ENV/bin/python benchmarks/architectures.py results.jsonl [TYPE[:HEAD]...] [--retry] [--scenario decode]
+    ENV/bin/python -m benchmarks.architectures [TYPE[:HEAD]...] [--every 10] [--results FILE] [--scenario decode]
 
-Each type gets a forked process with one thread. Results are appended to the file, and a later run goes on from there.
+With no names it takes every type, and the `popular` suite. Each gets a forked process with one thread. With --results,
+a later run goes on from where the last one stopped.
 """
 
 import argparse
-import importlib
-import json
+import gc
 import os
 import resource
 import signal
 import statistics
-import sys
+import tempfile
 import time
-import traceback
 import warnings
 from pathlib import Path
 
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", TRANSFORMERS_VERBOSITY="critical")
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import torch
 import transformers
 
-from probe.contract import Backend, CellRequest, Device, ModelKind, ModelSource, Scenario
+from benchmarks.architecture_results import append, popular, read, source_of
+from probe.contract import Backend, CellRequest, Device, Scenario
 from probe.models import hf
 from probe.models.hf.proving import run, tensors_in
 
 MEMORY_LIMIT = 3 << 30
-TIME_LIMIT = 180
-# The inputs that must each move the output, for a fault in their handling to be seen.
-WATCHED = ("pixel_values", "pixel_values_videos", "input_features", "input_values", "past_values", "attention_mask")
+CPU_SECONDS_LIMIT = 60
+# Images, videos, sounds and series must move the output, or their path is not really exercised.
+MEDIA = ("pixel_values", "image_pixel_values", "flattened_patches", "input_features", "input_values", "past_values")
 NOTICEABLE = 0.01
 
 
+def build(name, scenario):
+    return hf.build(CellRequest(source_of(name), "", Backend.EXPORT, scenario, Device.CPU, MEMORY_LIMIT))
+
+
 def measure(name, scenario):
-    architecture, _, head = name.partition(":")
-    source = ModelSource(ModelKind.ARCHITECTURE, architecture=architecture, head=head or None)
-    request = CellRequest(source, "", Backend.EXPORT, scenario, Device.CPU, MEMORY_LIMIT)
-    hf.preload(source, "")
+    hf.preload(source_of(name), "")
     wall, cpu = time.perf_counter(), time.process_time()
-    subject = hf.build(request)
+    subject = build(name, scenario)
     result = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
-    result.update(call=subject.recipe.call, steps=subject.recipe.steps, other_inputs=len(subject.other_inputs()))
+    result.update(call=subject.recipe.call, other_inputs=len(subject.other_inputs()))
     result["parameters"] = sum(parameter.numel() for parameter in subject.model.parameters())
     if not subject.weightless:
         inputs = subject.inputs().kwargs
         outputs = list(tensors_in(run(subject.model, inputs)))
-        result["unfelt"] = [name for name in WATCHED if name in inputs and not moves(subject, name, outputs)]
+        media = [key for key, value in inputs.items() if key.startswith(MEDIA) and is_float_tensor(value)]
+        result["felt"] = {key: moves(subject, key, outputs) for key in media}
     return result
 
 
+def is_float_tensor(value):
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
 def moves(subject, name, outputs):
-    """Whether other values for one input, or a mask of all ones, change some output by 1% of its size."""
+    """Whether other values for one input change some output by 1% of its size."""
     inputs = subject.inputs().kwargs
-    inputs[name] = torch.ones_like(inputs[name]) if name == "attention_mask" else torch.randn_like(inputs[name])
-    for before, after in zip(outputs, tensors_in(run(subject.model, inputs))):
+    inputs[name] = inputs[name].square()
+    for before, after in zip(outputs, tensors_in(run(subject.model, inputs)), strict=True):
         if before.shape != after.shape:
             return True
         before, after = (tensor.double().nan_to_num(0, 0, 0) for tensor in (before, after))
@@ -68,14 +73,12 @@ def moves(subject, name, outputs):
 
 
 def in_child(name, scenario, path):
-    """Appends the result to the file."""
     if (pid := os.fork()) == 0:
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_LIMIT, CPU_SECONDS_LIMIT))
         try:
             result = measure(name, scenario)
         except Exception as error:
-            frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-3:]
-            where = [f"{Path(one.filename).name}:{one.lineno} {one.line}" for one in frame]
-            result = {"error": f"{type(error).__name__}: {error}", "where": where}
+            result = {"error": f"{type(error).__name__}: {error}"}
         append(path, {"name": name, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10, **result})
         os._exit(0)
     if problem := supervise(pid):
@@ -83,62 +86,59 @@ def in_child(name, scenario, path):
 
 
 def supervise(pid):
-    deadline = time.monotonic() + TIME_LIMIT
     while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
-        resident = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
-        if resident > MEMORY_LIMIT or time.monotonic() > deadline:
+        if int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() > MEMORY_LIMIT:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-            return "over 3 GB" if resident > MEMORY_LIMIT else f"over {TIME_LIMIT} s"
-        time.sleep(0.02)
+            return "over 3 GB"
+        time.sleep(0.03)
     return f"the process died (wait status {ended[1]})" if ended[1] else None
 
 
-def append(path, result):
-    with path.open("a") as file:
-        print(json.dumps(result), file=file)
-
-
-def read(path):
-    results = map(json.loads, path.read_text().splitlines()) if path.exists() else []
-    return {result["name"]: result for result in results}
-
-
-def report(results):
+def report(title, results, target):
     built = [result for result in results if "error" not in result]
+    print(f"\n{title}: {len(built)} of {len(results)} build and run, {len(built) / len(results):.1%} (target {target})")
     for result in results:
         if "error" in result:
-            print(f"FAILED {result['name']}: {result['error']}")
-        elif result.get("unfelt"):
-            print(f"UNFELT {result['name']}: {', '.join(result['unfelt'])}")
-    print(f"torch {torch.__version__}, transformers {transformers.__version__}")
-    print(f"built and ran: {len(built)} of {len(results)} ({len(built) / len(results):.1%})")
-    if built:
-        print(f"with a second input that eager accepts: {sum(bool(result['other_inputs']) for result in built)}")
-        for key in ("seconds", "cpu_seconds", "peak_mb", "parameters"):
-            most = max(built, key=lambda result: result[key])
-            median = statistics.median(result[key] for result in built)
-            print(f"{key}: median {median:,.2f}, most {most[key]:,.2f} ({most['name']})")
+            print(f"  {result['name']}: {result['error']}")
+    if not built:
+        return
+    with_media = [result for result in built if result.get("felt")]
+    numb = [result["name"] for result in with_media if not all(result["felt"].values())]
+    print(f"  with an image, video, sound or series: {len(with_media)}; one does not move the output in: {numb}")
+    print(f"  with a second input of another size: {sum(bool(result['other_inputs']) for result in built)}")
+    targets = {"seconds": "median under 1", "cpu_seconds": "none", "peak_mb": "most under 3,072", "parameters": "none"}
+    for key, wanted in targets.items():
+        most = max(built, key=lambda result: result[key])
+        median = statistics.median(result[key] for result in built)
+        print(f"  {key}: median {median:,.2f}, most {most[key]:,.2f} in {most['name']} (target {wanted})")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("names", nargs="*", help="run these, even if they have a result; default: every type")
-    parser.add_argument("--retry", action="store_true", help="also run again the types that failed")
+    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
+    parser.add_argument("--results", type=Path, help="a file of JSON lines")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth type")
+    parser.add_argument("--retry", action="store_true", help="run again the types that failed")
     parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     # What every model needs is imported once, before the forks.
-    hf.preload(ModelSource(ModelKind.ARCHITECTURE, architecture="llama"), "")
-    importlib.import_module("torch._dynamo")
-    names = options.names or hf.list_architectures()
-    known = read(options.results)
-    for name in names:
-        if options.names or name not in known or (options.retry and "error" in known[name]):
-            in_child(name, options.scenario, options.results)
-    known = read(options.results)
-    report([known[name] for name in names])
+    build("gpt2", Scenario.DEFAULT)
+    gc.freeze()
+    groups = [("named", options.names, "100%")]
+    if not options.names:
+        groups = [("popular", popular(), "100%"), ("AutoModel", hf.list_architectures()[:: options.every], "92%")]
+    print(f"torch {torch.__version__}, transformers {transformers.__version__}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        path = options.results or Path(folder, "results.jsonl")
+        for title, names, target in groups:
+            known = read(path)
+            for name in names:
+                if options.names or name not in known or (options.retry and "error" in known[name]):
+                    in_child(name, options.scenario, path)
+            known = read(path)
+            report(title, [known[name] for name in names], target)
 
 
 if __name__ == "__main__":

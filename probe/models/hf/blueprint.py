@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from .config_parts import parts_of
+from .construction import frugal_construction
 from .errors import ModelSourceError
-from .weights import apply_factors, draw_weights, empty_tensors_as_nan, seeded
+from .weights import apply_factors, draw_weights, seeded
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Blueprint:
         with seeded():
             if self.checkpoint is not None:
                 return self._load().float().eval()
-            with empty_tensors_as_nan():
+            with frugal_construction():
                 model = self._construct(torch.float32).float()
             draw_weights(model)
             apply_factors(model, self.factors)

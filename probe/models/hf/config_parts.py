@@ -42,6 +42,18 @@ class Part:
         fields = self.fields.items()
         return {key: value for key, value in fields if isinstance(value, (list, tuple)) and re.fullmatch(pattern, key)}
 
+    def text_widths(self) -> list[str]:
+        """The fields in which a tower states the width of the language model that it feeds."""
+        pattern = "text_hidden_size"
+        if self.path.endswith(("vision_config.", "audio_config.")):
+            pattern += "|out_hidden_size|output_dim|adapter_out_dim"
+        # Qwen2-VL's tower is `embed_dim` wide.
+        return list(self.sizes(pattern + "|hidden_size" * self.has_inner_width))
+
+    @property
+    def has_inner_width(self) -> bool:
+        return len(self.sizes("depth|embed_dim|hidden_size")) == 3
+
     def set(self, key: str, value: Any) -> None:
         fields = vars(self.config)
         old = fields.get(key)
@@ -78,6 +90,24 @@ def _walk(config: Any, path: str) -> Iterator[Part]:
 
 def first_in(parts: list[Part], *keys: str) -> Any:
     return next((value for value in (part.first(*keys) for part in parts) if value is not None), None)
+
+
+def text_part(parts: list[Part]) -> Part | None:
+    return next((part for part in parts if part.path.endswith("text_config.") and part.first("hidden_size")), None)
+
+
+def set_paths(parts: list[Part], start: Part, values: dict[str, Any]) -> None:
+    """Sets fields by their dotted paths from `start`."""
+    by_path = {part.path: part for part in parts}
+    for path, value in values.items():
+        inner, dot, key = path.rpartition(".")
+        if part := by_path.get(start.path + inner + dot):
+            value = value(start.config) if callable(value) else copy.deepcopy(value)
+            if not key.startswith("rope"):
+                part.set(key, value)
+            elif key in part.fields:
+                # Each release has only one of `rope_scaling` and `rope_parameters`.
+                part.set(key, {**(part.fields[key] or {}), **value})
 
 
 def update_derived_fields(part: Part) -> None:

@@ -91,7 +91,7 @@ def _config_file(source: ModelSource, folder: str) -> Path:
 
 
 def _default_config(model_type: str) -> tuple[Any, list[str]]:
-    fields = special_case(model_type).defaults
+    fields = special_case(model_type).arguments
     try:
         config = transformers.CONFIG_MAPPING[model_type](**copy.deepcopy(fields))
     except Exception as error:

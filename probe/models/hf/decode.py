@@ -15,7 +15,7 @@ from .inputs.form import Inputs
 from .proving import run
 
 # The names under which models take a cache, and give it back.
-_CACHES = ("past_key_values", "cache_params", "state")
+_CACHES = ("past_key_values", "cache", "cache_params", "state")
 
 
 def decode_steps(model: Any, prompts: list[Inputs]) -> tuple[list[Inputs], str]:
@@ -55,7 +55,7 @@ def _step_after(model: Any, prompt: Inputs) -> Inputs:
     step = {tokens: prompt[tokens][:, -5:-4].clone(), argument: cache, "use_cache": True}
     mask_name = tokens.replace("input_ids", "attention_mask")
     # A state-space model has no past positions to mask.
-    if mask_name in prompt and argument == "past_key_values":
+    if mask_name in prompt and not _is_state_space(model):
         step[mask_name] = torch.cat([prompt[mask_name], torch.ones_like(prompt[mask_name][:, :1])], dim=1)
     if "cache_position" in parameters:
         step["cache_position"] = torch.tensor([prompt[tokens].shape[1]])
@@ -63,6 +63,10 @@ def _step_after(model: Any, prompt: Inputs) -> Inputs:
         step.update(_encoder_side(model, prompt, step, output))
     run(model, step)
     return step
+
+
+def _is_state_space(model: Any) -> bool:
+    return hasattr(model.config, "state_size") and not hasattr(model.config, "num_attention_heads")
 
 
 def _encoder_side(model: Any, prompt: Inputs, step: Inputs, output: Any) -> Inputs:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import replace
 from typing import Any
 
 import torch
 
 from .blueprint import Blueprint
-from .config_parts import describe_changes, first_in, parts_of
+from .config_parts import first_in, parts_of
 from .errors import RecipeError, one_line
 from .inputs import EXAMPLE, make_inputs
 from .inputs.form import Inputs
@@ -18,17 +16,13 @@ from .proving import prove
 
 def weightless_call(blueprint: Blueprint) -> tuple[Any, Inputs, list[str]]:
     """The model, its inputs and the steps taken. A shrunk copy proves the call, as eager cannot run without values."""
-    parts = parts_of(copy.deepcopy(blueprint.config))
-    for part in parts:
-        if part.first("use_cache"):
-            part.set("use_cache", False)
-    blueprint = replace(blueprint, config=parts[0].config)
-    layouts = prove(blueprint).layouts
-    dtype = first_in(parts, "dtype", "torch_dtype") or torch.float32
+    # The number of placeholders depends on the size of the image, so the copy keeps that.
+    proof = prove(blueprint, without=("images",))
+    dtype = first_in(parts_of(blueprint.config), "dtype", "torch_dtype") or torch.float32
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
     try:
         model = blueprint.make_weightless(dtype)
-        inputs = make_inputs(model, layouts, EXAMPLE)
+        inputs = make_inputs(model, proof.layouts, EXAMPLE, proof.counts)
     except MemoryError:
         raise
     except Exception as error:
@@ -37,7 +31,6 @@ def weightless_call(blueprint: Blueprint) -> tuple[Any, Inputs, list[str]]:
     count = sum(parameter.numel() for parameter in model.parameters())
     steps = [
         *blueprint.steps,
-        *describe_changes(parts),
         f"weights: none; {count:,} parameters in {str(dtype).removeprefix('torch.')} on the meta device",
     ]
     return model, {name: _without_values(value, dtype) for name, value in inputs.items()}, steps

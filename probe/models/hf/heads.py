@@ -14,6 +14,7 @@ from ...contract import ModelSource
 from ..subject import NotAvailableError
 from .configs import model_type_of, repository
 from .errors import raise_if_package_is_missing
+from .special_cases import special_case
 
 BASE = "base"
 _SYNONYMS = {
@@ -38,7 +39,7 @@ def class_name(model_type: str, head: str | None, saved_as: list[str] | None) ->
     tasks = _tasks_of(model_type)
     if head is None:
         own = [name for name in saved_as or [] if name in dir(transformers)]
-        for name in (*own, tasks.get(BASE), *tasks.values()):
+        for name in (*own, special_case(model_type).model_class, tasks.get(BASE), *tasks.values()):
             if name:
                 return name
         raise NotAvailableError(f"{model_type} is only a part of another architecture: name the whole, or a class.")

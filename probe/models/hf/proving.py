@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .blueprint import Blueprint
-from .config_parts import describe_changes, parts_of, update_derived_fields
+from .config_parts import describe_changes, parts_of, set_paths, update_derived_fields
 from .errors import ModelSourceError, RecipeError, one_line, raise_if_package_is_missing
 from .inputs import EXAMPLE, candidate_layouts, make_inputs
 from .inputs.form import Inputs, Layout, Size
@@ -20,8 +20,8 @@ from .shrinking import FALLBACKS, RULES
 from .special_cases import special_case
 from .weights import calibrating, seeded
 
-# Three copies, one of them in float64, must fit in 3 GB beside torch itself.
-MOST_PARAMETERS = 120_000_000
+# A module with this many parameter tensors is more than a projection or a norm.
+_TOWER_TENSORS = 10
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Proof:
     blueprint: Blueprint
     layouts: tuple[Layout, ...]
     example: Inputs
+    # How many placeholders of each kind the example has in a row.
+    counts: dict[str, int]
     # The copy that the proof ran on.
     model: Any
 
@@ -42,23 +44,18 @@ class _Attempts:
 
     @contextlib.contextmanager
     def attempt(self, model: Any = None) -> Iterator[None]:
-        finished: set[int] = set()
-        modules = model.modules() if model is not None else ()
-        hooks = [module.register_forward_hook(lambda module, *_: finished.add(id(module))) for module in modules]
-        try:
-            yield
-        except (ModelSourceError, MemoryError):
-            raise
-        except Exception as error:
-            raise_if_package_is_missing(error, self._name)
-            # The frames hold the model and its activations.
-            traceback.clear_frames(error.__traceback__)
-            progress = len(finished) * 100 // len(hooks) if hooks else -1
-            if self._best is None or progress > self._best[0]:
-                self._best = progress, error
-        finally:
-            for hook in hooks:
-                hook.remove()
+        with _watching(model or torch.nn.Module()) as finished:
+            try:
+                yield
+            except (ModelSourceError, MemoryError):
+                raise
+            except Exception as error:
+                raise_if_package_is_missing(error, self._name)
+                # The frames hold the model and its activations.
+                traceback.clear_frames(error.__traceback__)
+                progress = len(finished) * 100 // len(list(model.modules())) if model else -1
+                if self._best is None or progress > self._best[0]:
+                    self._best = progress, error
 
     def give_up(self) -> RecipeError:
         assert self._best is not None
@@ -68,12 +65,12 @@ class _Attempts:
         return error
 
 
-def prove(full_size: Blueprint) -> Proof:
+def prove(full_size: Blueprint, *, without: tuple[str, ...] = ()) -> Proof:
     attempts = _Attempts(full_size.model_class.__name__)
-    for blueprint in [full_size] if full_size.checkpoint else _shrunk(full_size):
+    for blueprint in [full_size] if full_size.checkpoint else _shrunk(full_size, without):
         model = None
         with attempts.attempt():
-            model = _make_within_budget(blueprint)
+            model = blueprint.make()
         if model is None:
             continue
         for layouts in candidate_layouts(model):
@@ -108,19 +105,17 @@ def tensors_in(value: Any) -> Iterator[Any]:
             yield from tensors_in(item)
 
 
-def _shrunk(full_size: Blueprint) -> Iterator[Blueprint]:
-    case = special_case(full_size.config.model_type)
+def _shrunk(full_size: Blueprint, without: tuple[str, ...] = ()) -> Iterator[Blueprint]:
+    without = (*without, *special_case(full_size.config.model_type).without)
     tried = []
     for left_out in FALLBACKS:
         config = copy.deepcopy(full_size.config)
         parts = parts_of(config)
         for name, rule in RULES.items():
-            if name not in left_out and name not in case.without:
+            if name not in left_out and name not in without:
                 rule(parts)
-        for part in parts:
-            for path, value in case.shrunk.items():
-                if path.removeprefix(part.path) in part.fields and path.startswith(part.path):
-                    part.set(path.removeprefix(part.path), value)
+        if not left_out:
+            set_paths(parts, parts[0], special_case(config.model_type).shrunk)
         for part in reversed(parts):
             update_derived_fields(part)
         steps = describe_changes(parts)
@@ -129,38 +124,38 @@ def _shrunk(full_size: Blueprint) -> Iterator[Blueprint]:
             yield replace(full_size, config=config, steps=[*full_size.steps, *steps])
 
 
-def _make_within_budget(blueprint: Blueprint) -> Any:
+def _prove_call(blueprint: Blueprint, model: Any, layouts: tuple[Layout, ...]) -> Proof:
+    counts: dict[str, int] = {}
+    example = make_inputs(model, layouts, EXAMPLE, counts)
+    steps = []
     if blueprint.checkpoint is None:
-        with _counting_parameters():
-            return blueprint.make()
-    return blueprint.make()
+        with seeded(), torch.no_grad(), calibrating(model) as factors:
+            model(**copy.deepcopy(example))
+        blueprint = replace(blueprint, factors=factors)
+        steps.append("weights: random, scaled so that each layer's output has a size near 1")
+    with _watching(model) as finished:
+        run(model, example)
+    steps += [f"not run by this call: {name}" for name in _idle_towers(model, finished)]
+    return Proof(replace(blueprint, steps=[*blueprint.steps, *steps]), layouts, example, counts, model)
 
 
 @contextlib.contextmanager
-def _counting_parameters() -> Iterator[None]:
-    """Stops a build as soon as it passes the budget, before that memory is written to."""
-    sizes: dict[int, int] = {}
-
-    def count(module: Any, name: str, parameter: Any) -> None:
-        sizes[hash((id(module), name))] = 0 if parameter is None else parameter.numel()
-        if sum(sizes.values()) > MOST_PARAMETERS:
-            raise ValueError(f"It still has over {MOST_PARAMETERS:,} parameters after shrinking.")
-
-    hook = torch.nn.modules.module.register_module_parameter_registration_hook(count)
+def _watching(model: Any) -> Iterator[set[int]]:
+    """Yields the ids of the modules that have run to their end."""
+    finished: set[int] = set()
+    hooks = [module.register_forward_hook(lambda module, *_: finished.add(id(module))) for module in model.modules()]
     try:
-        yield
+        yield finished
     finally:
-        hook.remove()
+        for hook in hooks:
+            hook.remove()
 
 
-def _prove_call(blueprint: Blueprint, model: Any, layouts: tuple[Layout, ...]) -> Proof:
-    example = make_inputs(model, layouts, EXAMPLE)
-    if blueprint.checkpoint is not None:
-        run(model, example)
-        return Proof(blueprint, layouts, example, model)
-    with seeded(), torch.no_grad(), calibrating(model) as factors:
-        model(**copy.deepcopy(example))
-    step = "weights: random, scaled so that each layer's output has a size near 1"
-    blueprint = replace(blueprint, factors=factors, steps=[*blueprint.steps, step])
-    run(model, example)
-    return Proof(blueprint, layouts, example, model)
+def _idle_towers(model: Any, finished: set[int]) -> Iterator[str]:
+    """The large parts of the model that a verdict says nothing about."""
+    for name, child in model.named_children():
+        if not any(id(module) in finished for module in child.modules()):
+            if len(list(child.parameters())) >= _TOWER_TENSORS:
+                yield name
+        elif child is getattr(model, "base_model", None):
+            yield from (f"{name}.{inner}" for inner in _idle_towers(child, finished))

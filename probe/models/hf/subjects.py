@@ -19,6 +19,7 @@ from .heads import model_class
 from .inputs import OTHER_SIZES
 from .inputs.form import Inputs
 from .proving import accepted_inputs, prove
+from .settings import adjust_settings, drop_quantization
 
 
 @dataclass
@@ -30,9 +31,9 @@ class _Proven:
 
 def make_subject(source: ModelSource, folder: str, scenario: Scenario) -> Subject:
     if scenario is Scenario.FULL_SIZE:
-        model, example, steps = weightless_call(_full_size(source, folder, weightless=True))
+        model, example, steps = weightless_call(_full_size(source, folder, scenario))
         return _subject(model, [example], steps, weightless=True)
-    proven = _proven(source, folder, len(OTHER_SIZES) if scenario is Scenario.DYNAMIC else 1)
+    proven = _proven(source, folder, scenario)
     model, calls, steps = proven.blueprint.make(), proven.calls, proven.blueprint.steps
     if scenario is Scenario.DECODE:
         calls, step = decode_steps(model, calls)
@@ -40,22 +41,27 @@ def make_subject(source: ModelSource, folder: str, scenario: Scenario) -> Subjec
     return _subject(model, calls, steps)
 
 
+def decode_prompts(source: ModelSource, folder: str) -> list[Inputs]:
+    """The calls that fill the cache for the decode scenario's steps. The example comes first."""
+    return _proven(source, folder, Scenario.DECODE).calls
+
+
 @functools.lru_cache(maxsize=1)
-def _proven(source: ModelSource, folder: str, other_count: int) -> _Proven:
-    proof = prove(_full_size(source, folder))
-    others = [accepted_inputs(proof, size) for size in OTHER_SIZES[:other_count]]
+def _proven(source: ModelSource, folder: str, scenario: Scenario) -> _Proven:
+    proof = prove(_full_size(source, folder, scenario))
+    others = [accepted_inputs(proof, size) for size in OTHER_SIZES[: None if scenario is Scenario.DYNAMIC else 1]]
     return _Proven(proof.blueprint, [proof.example, *(inputs for inputs in others if inputs is not None)])
 
 
-def _full_size(source: ModelSource, folder: str, *, weightless: bool = False) -> Blueprint:
+def _full_size(source: ModelSource, folder: str, scenario: Scenario = Scenario.DEFAULT) -> Blueprint:
     config, steps = load_config(source, folder)
     chosen = model_class(source, folder, config)
-    if source.real_weights and not weightless:
-        return Blueprint(chosen, config, ["weights: real, at full size, in float32"], repository(source, folder))
-    if getattr(config, "quantization_config", None):
-        del config.quantization_config
-        steps.append("quantization_config: left out, as it describes the checkpoint's weights")
-    return Blueprint(chosen, config, steps)
+    steps += adjust_settings(config, scenario)
+    if source.real_weights and scenario is not Scenario.FULL_SIZE:
+        return Blueprint(
+            chosen, config, [*steps, "weights: real, at full size, in float32"], repository(source, folder)
+        )
+    return Blueprint(chosen, config, steps + drop_quantization(config))
 
 
 def _subject(model: Any, calls: list[Inputs], steps: list[str], *, weightless: bool = False) -> Subject:

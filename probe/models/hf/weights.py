@@ -15,9 +15,13 @@ from typing import Any
 import numpy
 import torch
 
+from .construction import is_matrix
+
 SEED = 0
 # The most that calibration may multiply or divide one layer's weights by, as a power of two.
 _MOST_DOUBLINGS = 4
+# A codebook that training fills starts at zero, and would give every sound the same code.
+_CODEBOOKS = ("embed", "embed_sum")
 
 
 @contextlib.contextmanager
@@ -35,19 +39,6 @@ def seeded() -> Iterator[None]:
             numpy.random.set_state(numpy_state)
 
 
-@contextlib.contextmanager
-def empty_tensors_as_nan() -> Iterator[None]:
-    """Shows which tensors a model leaves for a checkpoint to fill: else they hold whatever was in memory."""
-    enabled = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    # The public switch also changes inductor's settings, which are under test.
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch._C._set_deterministic_algorithms(enabled, warn_only=warn_only)
-
-
 @torch.no_grad()  # type: ignore[untyped-decorator]
 def draw_weights(model: Any) -> None:
     seen = set()
@@ -56,14 +47,17 @@ def draw_weights(model: Any) -> None:
             if parameter.is_floating_point() and parameter.numel() and id(parameter) not in seen:
                 seen.add(id(parameter))
                 _draw(module, name, parameter)
-        for buffer in module.buffers(recurse=False):
-            _fill_if_unset(buffer)
+        for name, buffer in module.named_buffers(recurse=False):
+            _fill_if_unset(name, buffer)
 
 
 def _draw(module: Any, name: str, parameter: Any) -> None:
-    if sum(size > 1 for size in parameter.shape) > 1:
+    if is_matrix(parameter):
         is_table = isinstance(module, torch.nn.Embedding) or "embed" in name or "table" in name
         parameter.normal_(std=0.5 if is_table else _fan_in(module, parameter) ** -0.5)
+    elif name == "weight" and "Norm" in type(module).__name__ and 0 < parameter.std().nan_to_num() < 0.1:
+        # A few initialisers draw a norm's scale around zero, as they do any weight.
+        parameter.uniform_(0.9, 1.1)
     elif parameter.isnan().any():
         parameter.uniform_(0.5, 1.0)
     elif parameter.min() == parameter.max():
@@ -81,9 +75,15 @@ def _fan_in(module: Any, parameter: Any) -> int:
     return int(max(parameter.shape[-2:]) if parameter.dim() > 2 else parameter.shape[-1])
 
 
-def _fill_if_unset(buffer: Any) -> None:
-    if buffer.is_floating_point():
-        if buffer.numel() and buffer.isnan().all():
+def _fill_if_unset(name: str, buffer: Any) -> None:
+    if buffer.is_floating_point() and buffer.numel():
+        if name == "running_mean":
+            buffer.uniform_(-0.1, 0.1)
+        elif name == "running_var":
+            buffer.uniform_(0.8, 1.2)
+        elif name in _CODEBOOKS and is_matrix(buffer) and not buffer.nan_to_num().any():
+            buffer.normal_()
+        elif buffer.isnan().all():
             buffer.uniform_(0.5, 1.0)
     elif buffer.dtype in (torch.int32, torch.int64):
         buffer.masked_fill_(buffer == torch.iinfo(buffer.dtype).max, 0)
@@ -119,6 +119,10 @@ def calibrating(model: Any) -> Iterator[dict[str, float]]:
     hooks = [module.register_forward_hook(rescale(name)) for name, module in model.named_modules() if _scales(module)]
     try:
         yield factors
+    except Exception:
+        # The next attempt starts from the same weights.
+        apply_factors(model, {name: 1 / factor for name, factor in factors.items()})
+        raise
     finally:
         for hook in hooks:
             hook.remove()

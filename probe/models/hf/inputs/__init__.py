@@ -6,8 +6,9 @@ import itertools
 from typing import Any
 
 from .audio import audio_layouts
+from .features import feature_layouts
 from .form import Form, Inputs, Layout, Size
-from .others import other_layouts
+from .series import series_layouts
 from .text import decoder_layouts, text_inputs
 from .vision import vision_layouts
 
@@ -19,15 +20,16 @@ OTHER_SIZES = (Size(3, 21), Size(5, 13), Size(6, 29))
 def candidate_layouts(model: Any) -> list[tuple[Layout, ...]]:
     """The ways in which this model might want its inputs, likeliest first."""
     form = Form(model, EXAMPLE)
-    kinds = (vision_layouts(form), audio_layouts(form), other_layouts(form), decoder_layouts(form))
-    return list(itertools.product(*(layouts for layouts in kinds if layouts)))
+    kinds = (vision_layouts, audio_layouts, series_layouts, feature_layouts, decoder_layouts)
+    return list(itertools.product(*filter(None, (layouts_of(form) for layouts_of in kinds))))
 
 
-def make_inputs(model: Any, layouts: tuple[Layout, ...], size: Size) -> Inputs:
-    form = Form(model, size)
+def make_inputs(model: Any, layouts: tuple[Layout, ...], size: Size, counts: dict[str, int] | None = None) -> Inputs:
+    """`counts` is filled with the number of placeholders of each kind. Those already in it are not measured."""
+    form = Form(model, size, counts)
     inputs: Inputs = {}
     for layout in layouts:
         inputs.update(layout(form))
     # Text comes last, as it holds a placeholder for each feature of an image or a sound.
     inputs = {**text_inputs(form, inputs), **inputs}
-    return {name: inputs[name] for name in [*form.names, *inputs] if name in inputs}
+    return {name: inputs[name] for name in [*form.names, *inputs] if inputs.get(name) is not None}

@@ -12,6 +12,8 @@ from ..config_parts import Part, first_in, parts_of
 
 # Short enough that no row of a windowed mask is left with padding alone.
 PADDING = 3
+_ENTRY_LAYERS = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.ConvTranspose1d)
+_MOST_GUESSES = 4
 
 Inputs = dict[str, Any]
 
@@ -23,8 +25,10 @@ class Size(NamedTuple):
 
 
 class Form:
-    def __init__(self, model: Any, size: Size) -> None:
+    def __init__(self, model: Any, size: Size, counts: dict[str, int] | None = None) -> None:
         self.model = model
+        # How many tokens stand for an "image", a "video" or an "audio" clip.
+        self.counts = {} if counts is None else counts
         self.batch, self.length = size
         self.parts = parts_of(model.config)
         parameters = inspect.signature(model.forward).parameters.values()
@@ -36,6 +40,19 @@ class Form:
     def takes(self, *names: str) -> str | None:
         """The first of these arguments that forward has."""
         return next((name for name in names if name in self.names), None)
+
+    def lacks(self, tower: str) -> bool:
+        """Whether the config leaves out a tower that the class could have."""
+        return self.parts[0].fields.get(tower, True) is None
+
+    def entry_widths(self) -> list[int]:
+        """The input sizes of the first dense or 1-D layer in each of the model's main parts."""
+        widths = []
+        for name, part in self.model.named_modules():
+            layers = (module for module in part.modules() if isinstance(module, _ENTRY_LAYERS))
+            if name.count(".") < 2 and (layer := next(layers, None)) is not None:
+                widths.append(getattr(layer, "in_features", None) or layer.in_channels)
+        return list(dict.fromkeys(widths))[:_MOST_GUESSES]
 
     def accepted(self, **inputs: Any) -> Inputs:
         return {name: value for name, value in inputs.items() if name in self.names}
@@ -58,6 +75,9 @@ class Form:
     def integers(self, low: int, high: int, *shape: int) -> Any:
         return torch.randint(low, high, shape, generator=self._generator)
 
+    def each_row(self, row: Any) -> Any:
+        return torch.tensor([row] * self.batch)
+
     def mask(self, length: int, padding: int = PADDING) -> Any:
         """Ones, with padding at the end of the last row."""
         mask = torch.ones(self.batch, length, dtype=torch.long)
@@ -67,7 +87,3 @@ class Form:
 
 # One way to lay out one kind of input. Where models differ, several are tried.
 Layout = Callable[[Form], Inputs]
-
-
-def rows(row: Any, count: int) -> Any:
-    return torch.tensor([row] * count)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..config_parts import Part
+from .channels import shrink_channels
 from .depth import shrink_depth, shrink_stages
-from .sizes import shrink_experts, shrink_images, shrink_positions, shrink_vocabulary, shrink_windows
-from .width import shrink_channels, shrink_feed_forward, shrink_width
+from .images import shrink_images
+from .sizes import shrink_experts, shrink_positions, shrink_vocabulary, shrink_windows
+from .width import shrink_feed_forward, shrink_width
 
 Rule = Callable[[list[Part]], None]
 
@@ -27,16 +29,17 @@ RULES: dict[str, Rule] = {
 # Which rules to leave out, in turn, until the model runs. Those that break models most often come first.
 FALLBACKS: tuple[tuple[str, ...], ...] = (
     (),
-    ("images",),
-    ("channels",),
-    ("vocabulary",),
     ("feed-forward",),
-    ("windows", "positions"),
+    ("channels",),
     ("width",),
+    ("stages",),
+    ("images",),
+    ("vocabulary",),
+    ("windows", "positions", "experts"),
+    ("width", "channels"),
     ("depth",),
     ("stages", "channels"),
     ("images", "channels", "vocabulary", "windows", "positions"),
-    ("width", "channels", "images"),
     ("width", "channels", "images", "feed-forward", "windows", "positions"),
     tuple(RULES),
 )

@@ -45,6 +45,8 @@ def shrink_depth(parts: list[Part]) -> None:
         fields = part.fields
         key = next((key for key in _MAIN_DEPTH if is_size(fields.get(key))), None)
         staged = part.lists("depths|block_sizes")
+        if key is None and part.lists("layers_block_type"):
+            key = "layers_block_type"
         if key is not None and not staged:
             _keep_layers(part, key, _holder_of(part, parts))
         for other, depth in part.sizes(_ANY_DEPTH).items():
@@ -53,6 +55,8 @@ def shrink_depth(parts: list[Part]) -> None:
                 part.set(other, part.fields[key] if key and same else min(depth, LAYERS))
     for part in parts:
         for key, value in part.fields.items():
+            if key == "insert_layer_id":
+                part.set(key, 0)
             if key.endswith("feature_layer") and type(value) is int and value < -LAYERS:
                 part.set(key, -LAYERS)
 
@@ -60,6 +64,8 @@ def shrink_depth(parts: list[Part]) -> None:
 def shrink_stages(parts: list[Part]) -> None:
     """Two blocks a stage: the second often differs from the first, as with Swin's shifted windows."""
     for part in parts:
+        if (part.first("depth_coefficient") or 0) > 1:
+            part.set("depth_coefficient", 1.0)
         pattern = r"depths?|num_block_repeats|block_sizes|stage_num(b_of_layers|_blocks)|n_attn_blocks"
         for key, depths in part.lists(pattern).items():
             if all(is_size(depth) for depth in depths):
@@ -74,7 +80,8 @@ def _holder_of(part: Part, parts: list[Part]) -> Part | None:
 
 
 def _keep_layers(part: Part, key: str, holder: Part | None) -> None:
-    depth = part.fields[key]
+    listed = part.lists(key)
+    depth = len(listed[key]) if listed else part.fields[key]
     if depth <= LAYERS:
         return
     skipped = part.lists(_NOT_PER_LAYER)
@@ -84,7 +91,8 @@ def _keep_layers(part: Part, key: str, holder: Part | None) -> None:
     outer_taps = holder.lists(_OUTER_TAPS) if holder else {}
     kept = _with_at_least(kept, max(map(len, outer_taps.values()), default=0), depth)
 
-    part.set(key, len(kept))
+    if not listed:
+        part.set(key, len(kept))
     for name, values in per_layer.items():
         part.set(name, [values[index] for index in kept])
     for name, members in part.lists(_MEMBERS).items():
@@ -97,6 +105,7 @@ def _keep_layers(part: Part, key: str, holder: Part | None) -> None:
     _renumber_overrides(part, kept)
     part.cap(_PERIODS, LAYERS)
     part.cap(_LEADING_LAYERS, 1)
+    part.cap("merge_index", 0)
     part.cap("moe_layer_end_index", len(kept) - 1)
     _share_keys(part, len(kept))
 
@@ -111,11 +120,13 @@ def _choose_layers(part: Part, depth: int, per_layer: dict[str, Any]) -> list[in
         kind = [values[index] for values in kinds], [index in some for some in members], overrides.get(index)
         firsts.setdefault(repr(kind), index)
     kept = sorted(firsts.values())[:MOST_KINDS]
-    if part.first("num_kv_shared_layers"):
-        # The layers that borrow keys need one lender of each kind before them.
+    if part.first("num_kv_shared_layers") or "hybrid" in per_layer.get("layers_block_type", ()):
+        # The layers that borrow keys or weights need one lender of each kind before them.
         kept = kept[:LAYERS] * 2
     taps = max(map(len, part.lists(_TAPS).values()), default=0)
-    return _with_at_least(kept, max(LAYERS, taps), depth)
+    # RecurrentGemma repeats a short pattern of kinds.
+    pattern = len(part.first("block_types") or ())
+    return _with_at_least(kept, max(LAYERS, taps, pattern), depth)
 
 
 def _with_at_least(kept: list[int], count: int, depth: int) -> list[int]:

@@ -1,24 +1,25 @@
-"""The small shrinking rules: experts, vocabulary, positions, windows and images."""
+"""The small shrinking rules: experts, vocabulary, positions and windows."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from ..config_parts import Part, is_size
+from ..config_parts import Part
 
 EXPERTS = 4
 VOCABULARY = 512
 POSITIONS = 4096
 # Shorter than the inputs, so that the window really hides something.
 WINDOW = 8
-PATCHES_A_SIDE = 4
 
-TOKEN_ID = r".*(token_(id|index|ids)|_token|(start|end|patch|pad|bos|eos|unk|mask|col|blank)_(id|index))"
+TOKEN_ID = r".*(token_(id|index|ids)|_token|(start|end|patch|pad|bos|eos|unk|mask|col|blank|newline)_(id|index))"
 
 
 def shrink_experts(parts: list[Part]) -> None:
+    """Also the codebooks of a residual quantiser, which repeat one step as experts do."""
     for part in parts:
+        part.cap("num_quantizers|n_codebooks", EXPERTS)
         counts = r"(moe_)?num_(local_)?experts|n_routed_experts|zero_expert_num"
         if not part.sizes(counts):
             continue
@@ -74,15 +75,3 @@ def shrink_windows(parts: list[Part]) -> None:
                 part.set(key, [min(window, WINDOW) for window in windows])
             if part.first("attention_layers"):
                 part.cap("window_size", WINDOW)
-
-
-def shrink_images(parts: list[Part]) -> None:
-    """Fewer patches for a plain vision transformer, and a shorter spectrogram for a Whisper-like encoder."""
-    for part in parts:
-        side, patch = part.first("image_size"), part.first("patch_size")
-        if is_size(side) and is_size(patch) and not part.lists("depths|hidden_sizes"):
-            part.set("image_size", min(side, patch * PATCHES_A_SIDE))
-        if part.first("num_mel_bins"):
-            part.cap("max_source_positions", 32)
-            part.cap("max_length", 64)
-        part.cap("num_frames|frames_per_clip|mm_tokens_per_image", 4)

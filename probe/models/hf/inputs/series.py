@@ -1,4 +1,4 @@
-"""Time series, and the models whose input is another model's output."""
+"""Time series."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import torch
 from .form import Form, Inputs, Layout
 
 
-def other_layouts(form: Form) -> list[Layout]:
+def series_layouts(form: Form) -> list[Layout]:
     if form.takes("past_time_features"):
         return [_lagged_series]
     if form.takes("past_values"):

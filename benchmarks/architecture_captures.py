@@ -1,0 +1,79 @@
+"""Runs every model type that AutoModel knows through `dynamo` and `export`, and groups the findings by cause.
+
+    .venv/bin/python -m benchmarks.architecture_captures [TYPE[:HEAD]...] [--python ENV/bin/python] [--results FILE]
+
+The cells go through the real supervisor, sandbox and judge. The whole list takes hours on one core, so with --results a
+later run goes on from where the last one stopped. Types come in a fixed shuffled order: any prefix is a fair sample.
+"""
+
+import argparse
+import hashlib
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from app.rules.causes import cause_of
+from benchmarks.architecture_results import append, read, source_of
+from probe.contract import Backend, CheckStatus, Scenario, Verdict
+from tests.support.cells import CellBench
+from workers.probing.listing import list_architectures
+
+CAUSES_SHOWN = 12
+
+
+def run_cell(bench, name, backend, scenario):
+    outcome = bench.run(source_of(name), backend, scenario, timeout=600)
+    place = outcome.error and outcome.error.location
+    return {
+        "name": f"{name} {backend}",
+        "verdict": outcome.verdict,
+        "summary": outcome.summary,
+        "place": f"{place.file}:{place.line} {place.source}" if place else "",
+        "failed_checks": [f"{one.name}: {one.detail}" for one in outcome.checks if one.status is CheckStatus.FAILED],
+        "timings": outcome.timings,
+    }
+
+
+def report(backend, names, known):
+    results = {name: known[key] for name in names if (key := f"{name} {backend}") in known}
+    counts = Counter(result["verdict"] for result in results.values())
+    print(f"\n{backend}: {len(results)} of {len(names)} types ran:", *(f"{n} {v}," for v, n in counts.most_common()))
+    causes = defaultdict(list)
+    for name, result in results.items():
+        verdict = Verdict(result["verdict"])
+        if verdict is Verdict.FAIL:
+            causes[cause_of(verdict, backend, result["summary"]).title].append(name)
+        elif verdict not in (Verdict.PASS, Verdict.BROKEN, Verdict.UNAVAILABLE):
+            print(f"  {verdict} {name}: {result['summary']}")
+    for title, blocked in sorted(causes.items(), key=lambda item: -len(item[1]))[:CAUSES_SHOWN]:
+        print(f"  {len(blocked)} fail, such as {', '.join(blocked[:3])}: {title[:200]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
+    parser.add_argument("--results", type=Path, help="a file of JSON lines")
+    parser.add_argument("--backend", type=Backend, action="append")
+    parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
+    parser.add_argument("--first", type=int, metavar="N", help="stop after the first N types")
+    parser.add_argument("--again", type=Verdict, action="append", default=[], help="run again cells with this verdict")
+    options = parser.parse_args()
+    backends = options.backend or [Backend.EXPORT, Backend.DYNAMO]
+    with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
+        path = options.results or Path(folder, "results.jsonl")
+        names = options.names or list_architectures(bench.spec, lambda: False)
+        names.sort(key=lambda name: hashlib.sha256(name.encode()).digest())
+        known = {} if options.names else read(path)
+        done = {key for key, result in known.items() if result["verdict"] not in options.again}
+        for name in names[: options.first]:
+            for backend in backends:
+                if f"{name} {backend}" not in done:
+                    append(path, run_cell(bench, name, backend, options.scenario))
+        for backend in backends:
+            report(backend, names, read(path))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""The changes to any config, the user's own included, that are not about size."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import Any
+
+import torch
+
+from ...contract import Scenario
+from .config_parts import describe_changes, parts_of
+
+
+def adjust_settings(config: Any, scenario: Scenario) -> list[str]:
+    steps = []
+    if scenario is not Scenario.DECODE:
+        # Most backends refuse a cache object as an output, and that one fault would hide all that a model has.
+        steps += _turn_off(config, "use_cache", "the decode scenario has the cache")
+    if importlib.util.find_spec("mamba_ssm") is None or not torch.cuda.is_available():
+        steps += _turn_off(config, "use_mamba_kernels", "they need mamba_ssm and a GPU")
+    return steps
+
+
+def drop_quantization(config: Any) -> list[str]:
+    if not getattr(config, "quantization_config", None):
+        return []
+    del config.quantization_config
+    return ["quantization_config: left out, as it describes the checkpoint's weights"]
+
+
+def _turn_off(config: Any, key: str, reason: str) -> list[str]:
+    parts = parts_of(config)
+    for part in parts:
+        if part.first(key):
+            part.set(key, False)
+    return [f"{step}; {reason}" for step in describe_changes(parts)]
