@@ -455,6 +455,19 @@ def upgrade() -> None:
     op.create_index(op.f("ix_changes_rerun_id"), "changes", ["rerun_id"], unique=False)
     op.create_index(op.f("ix_changes_run_id"), "changes", ["run_id"], unique=False)
     op.create_table(
+        "diagnoses",
+        sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("job_id", INTEGER, nullable=True),
+        sa.Column("passes_with", sa.Text(), nullable=True),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("findings", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_diagnoses_job_id"), ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_diagnoses_result_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("result_id", name=op.f("pk_diagnoses")),
+    )
+    op.create_index(op.f("ix_diagnoses_job_id"), "diagnoses", ["job_id"], unique=False)
+    op.create_table(
         "latest",
         sa.Column("revision_id", INTEGER, nullable=False),
         sa.Column("scenario", sa.String(length=32), nullable=False),
@@ -533,3 +546,15 @@ def upgrade() -> None:
         ),
     )
     op.create_index(op.f("ix_sweep_answers_result_id"), "sweep_answers", ["result_id"], unique=False)
+    op.create_table(
+        "diagnosis_graphs",
+        sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("position", INTEGER, nullable=False),
+        sa.Column("graph_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(["graph_id"], ["graphs.id"], name=op.f("fk_diagnosis_graphs_graph_id")),
+        sa.ForeignKeyConstraint(
+            ["result_id"], ["diagnoses.result_id"], name=op.f("fk_diagnosis_graphs_result_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("result_id", "position", name=op.f("pk_diagnosis_graphs")),
+    )
+    op.create_index(op.f("ix_diagnosis_graphs_graph_id"), "diagnosis_graphs", ["graph_id"], unique=False)
