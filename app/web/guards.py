@@ -1,4 +1,4 @@
-"""What every request passes before any route sees it: its Host, its origin, its size. And the security headers."""
+"""What every request passes before any route sees it: its Host, origin, size and text. And the security headers."""
 
 import ipaddress
 import logging
@@ -12,18 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.errors import BadInputError
+from app.rules.json_text import unstorable_text
 from app.settings import Settings
 from app.web.auth import SAFE_METHODS
-from app.web.problems import problem
+from app.web.problems import SECURITY_HEADERS, answer, problem
 
-SECURITY_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-}
 _HOST = re.compile(r"(?P<name>[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
 
 log = logging.getLogger("app.requests")
@@ -41,13 +35,18 @@ class Guards:
             await self._app(scope, receive, send)
             return
         request, started, received = Request(scope), time.monotonic(), 0
+        is_json, body = "json" in request.headers.get("content-type", "").lower(), bytearray()
 
-        async def receive_within_limit() -> Message:
+        async def receive_checked() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
             if received > self._max_bytes:
                 raise HTTPException(413, self._too_large)
+            if is_json and message["type"] == "http.request":
+                body.extend(message.get("body", b""))
+                if not message.get("more_body") and (fault := unstorable_text(body)):
+                    raise HTTPException(422, fault)
             return message
 
         async def send_with_headers(message: Message) -> None:
@@ -58,9 +57,12 @@ class Guards:
                 log.info("request", extra={**fields, "ms": round((time.monotonic() - started) * 1000)})
             await send(message)
 
-        refusal = self._refusal(request)
-        handler = problem(*refusal) if refusal else self._app
-        await handler(scope, receive_within_limit, send_with_headers)
+        handler: ASGIApp = self._app
+        if refusal := self._refusal(request):
+            handler = problem(*refusal)
+        elif "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            handler = answer(request, BadInputError("The address holds a NUL character (%00)."))
+        await handler(scope, receive_checked, send_with_headers)
 
     def _refusal(self, request: Request) -> tuple[int, str] | None:
         host = request.headers.get("host", "").lower()

@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
+from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 
 from app import errors
@@ -25,7 +26,15 @@ _STATUSES: dict[type[Exception], int] = {
     errors.UnavailableError: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}, 503: {"Retry-After": "5"}}
-_FOR_PROGRAMS = ("/api/v1", "/healthz", "/readyz", "/metrics")
+_FOR_PROGRAMS = ("/api/", "/healthz", "/readyz", "/metrics", "/openapi.json")
+SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
 
 
 class Problem(BaseModel):
@@ -40,15 +49,47 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
-def install(app: FastAPI, error_page: ErrorPage) -> None:
-    def answer(request: Request, error: Exception) -> Response:
-        status, detail = _describe(error)
-        if request.scope["path"].startswith(_FOR_PROGRAMS):
-            return problem(status, detail, error.headers if isinstance(error, HTTPException) else None)
-        return error_page(request, status, clean(detail, 4000))
+def answer(request: Request, error: Exception) -> Response:
+    """A program gets a Problem, and a browser a page."""
+    status, detail = _describe(error)
+    error_page: ErrorPage = request.app.state.error_page
+    if request.scope["path"].startswith(_FOR_PROGRAMS):
+        response = problem(status, detail, error.headers if isinstance(error, HTTPException) else None)
+    else:
+        response = error_page(request, status, clean(detail, 4000))
+    # A 500 is sent from outside the guards, which add these to everything else.
+    response.headers.update(SECURITY_HEADERS)
+    return response
 
+
+def install(app: FastAPI, error_page: ErrorPage) -> None:
+    app.state.error_page = error_page
     for kind in (errors.CanitraceError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, answer)
+    for suspect in (DBAPIError, OverflowError, UnicodeEncodeError):
+        app.add_exception_handler(suspect, _answer_if_unstorable)
+
+
+def _answer_if_unstorable(request: Request, error: Exception) -> Response:
+    if _unstorable(error) is None:
+        # On to the last handler, after which it is logged.
+        raise error
+    return answer(request, error)
+
+
+def _unstorable(error: BaseException | None) -> str | None:
+    """What the request holds, if a database turned it down. Routes check their own fields; this is for the rest."""
+    cause = getattr(error, "orig", error)
+    code = getattr(cause, "sqlstate", None)
+    if code == "22003" or (isinstance(cause, OverflowError) and "SQLite" in str(cause)):
+        return "a number that is too large"
+    if code == "54000":
+        return "a name that is too long"
+    if code in ("22021", "22P05") or (isinstance(error, DBAPIError) and "NUL (0x00)" in str(cause)):
+        return "a NUL character"
+    if isinstance(cause, UnicodeEncodeError) and "surrogates" in cause.reason:
+        return "text that is not valid Unicode"
+    return None
 
 
 def _describe(error: Exception) -> tuple[int, str]:
@@ -56,6 +97,9 @@ def _describe(error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         return 422, describe_problems(error.errors())
+    # Postgres counts a name too long for its index among its own troubles.
+    if value := _unstorable(error.__cause__ if isinstance(error, errors.DatabaseUnavailableError) else error):
+        return 422, f"The request holds {value}, and cannot be stored."
     if isinstance(error, errors.CanitraceError):
         return status_of(error), str(error)
     return 500, "This is a fault in canitrace. The server's log has the details."
