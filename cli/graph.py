@@ -1,21 +1,29 @@
-"""`canitrace graph`: print a result's operator table."""
+"""`canitrace graph`: print a result's operator table, or how its graphs differ from another's."""
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from app.errors import NotFoundError
+from app.errors import BadInputError, NotFoundError
+from app.rules.graphs import operators
+from app.rules.graphs.diff import Edit
 from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
-from app.services import graphs, results
+from app.services import graph_diffs, graph_views, graphs
+from app.services.graph_diffs import GraphDiff
+from app.services.graph_views import Capture, NodeFilter
+from app.services.requests import parse
 from cli.local import transaction
 from probe.contract import Graph
 
-_TEXT_COLUMNS = ("name", "operator", "shape", "dtype", "module")
+_TEXT_COLUMNS = ("name", "operator", "shape", "dtype", "module", "subgraph")
 # One long value, such as the shapes of every output, must not widen its whole column.
 _WIDEST = 60
+_SIGNS = {Edit.ADDED: "+", Edit.REMOVED: "-", Edit.CHANGED: "~"}
+_LARGEST_ID = 2**63 - 1
 
 
 class Format(StrEnum):
@@ -26,26 +34,89 @@ class Format(StrEnum):
 
 
 def graph(
-    result_id: Annotated[int, typer.Argument(metavar="RESULT", min=0, max=2**63 - 1, help="A result's id.")],
+    result_id: Annotated[int, typer.Argument(metavar="RESULT", min=0, max=_LARGEST_ID, help="A result's id.")],
     form: Annotated[Format, typer.Option("--format", help="`code` is the backend's own text.")] = Format.TEXT,
+    module: Annotated[str, typer.Option(metavar="PATH", help="Only this module and those inside it.")] = "",
+    search: Annotated[str, typer.Option(metavar="WORDS", help="Only the rows that hold all of these.")] = "",
+    counts: Annotated[bool, typer.Option("--counts", help="Count the calls of each operator.")] = False,
+    diff: Annotated[
+        int | None,
+        typer.Option(metavar="RESULT", min=0, max=_LARGEST_ID, help="Say what differs in this later result."),
+    ] = None,
 ) -> None:
     """Print the operators of a result's graphs, with their shapes."""
+    if (form is Format.CODE) + (diff is not None) + bool(module or search or counts) > 1:
+        raise BadInputError("--diff and --format code go with neither each other nor --module, --search and --counts.")
     with transaction() as session:
-        result = results.view(results.find(session, result_id))
-        found = [graphs.load(session, each.id) for each in result.graphs]
+        if diff is not None:
+            compared = graph_diffs.compare(session, result_id, diff).require_graphs()
+        else:
+            result = graph_views.capture(session, result_id)
+            found = [graphs.load(session, each.id) for each in result.graphs]
+    if diff is not None:
+        typer.echo(_diff(compared, form), nl=form is not Format.CSV)
+        return
     if not found:
         raise NotFoundError(f"Result {result_id} has no graph. It is {result.verdict}: {result.summary}")
+    if module or search:
+        found = [graph_views.matching(each, parse(NodeFilter, q=search, module=module)) for each in found]
+    if form is Format.CSV and result.workaround:
+        typer.echo(_heading(result), err=True)
+    typer.echo((_counts if counts else _nodes)(result, found, form), nl=form is not Format.CSV)
+
+
+def _nodes(result: Capture, found: list[Graph], form: Format) -> str:
     if form is Format.JSON:
-        typer.echo(json.dumps({"verdict": result.verdict, "graphs": [dataclasses.asdict(each) for each in found]}))
-    elif form is Format.CSV:
+        return _as_json(result, graphs=[dataclasses.asdict(each) for each in found])
+    if form is Format.CSV:
         rows = [[number, *row] for number, each in enumerate(found, start=1) for row in operator_rows(each)]
-        typer.echo(to_csv([["graph", *OPERATOR_COLUMNS], *rows]), nl=False)
-    else:
-        typer.echo(f"# {result.model}, {result.backend}, torch {result.torch}: {result.verdict}")
-        typer.echo("\n\n".join(each.text if form is Format.CODE else _aligned(each) for each in found))
+        return to_csv([["graph", *OPERATOR_COLUMNS], *rows])
+    parts = []
+    for number, each in enumerate(found, start=1):
+        columns = _TEXT_COLUMNS if any(node.subgraph for node in each.nodes) else _TEXT_COLUMNS[:-1]
+        body = each.text if form is Format.CODE else _aligned([columns, *operator_rows(each, columns)])
+        parts.append(f"# graph {number} of {len(found)}\n" * (len(found) > 1) + body)
+    return f"{_heading(result)}\n" + "\n\n".join(parts)
 
 
-def _aligned(found: Graph) -> str:
-    rows = [list(_TEXT_COLUMNS), *operator_rows(found, _TEXT_COLUMNS)]
+def _counts(result: Capture, found: list[Graph], form: Format) -> str:
+    counted = operators.counts(node for each in found for node in each.nodes)
+    if form is Format.JSON:
+        return _as_json(result, counts=[dataclasses.asdict(each) for each in counted])
+    rows = [("operator", "count"), *((each.operator, str(each.count)) for each in counted)]
+    return to_csv(rows) if form is Format.CSV else f"{_heading(result)}\n{_aligned(rows)}"
+
+
+def _diff(found: GraphDiff, form: Format) -> str:
+    if form is Format.JSON:
+        return found.model_dump_json()
+    if form is Format.CSV:
+        return to_csv([graph_diffs.CSV_COLUMNS, *found.rows()])
+    lines = [_heading(found.before, "# from"), _heading(found.after, "# to"), found.summary]
+    for module in found.modules:
+        lines += ["", (module.module or "(top level)") + f", {module.repeats} alike" * (module.repeats > 1)]
+        for change in module.changes:
+            arguments = f"({change.arguments})" * bool(change.arguments)
+            notes = filter(None, [change.shape, change.dtype, change.subgraph and f"in {change.subgraph}"])
+            lines.append(_flat(f"  {_SIGNS[change.kind]} {change.operator}{arguments} {' '.join(notes)}"))
+            lines += [_flat(f"      {each.aspect}: {each.before} -> {each.after}") for each in change.differences]
+    return "\n".join(lines)
+
+
+def _heading(result: Capture, start: str = "#") -> str:
+    workaround = f"; this is the graph with: {result.workaround}" if result.workaround else ""
+    return f"{start} {result.model}, {result.backend}, torch {result.torch}: {result.verdict}{workaround}"
+
+
+def _as_json(result: Capture, **fields: object) -> str:
+    return json.dumps({"verdict": result.verdict, "workaround": result.workaround, **fields})
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(len(value) for value in column if len(value) <= _WIDEST) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(_flat("  ".join(map(str.ljust, row, widths))) for row in rows)
+
+
+def _flat(line: str) -> str:
+    """A label with a line break in it must not pass for two rows."""
+    return " ".join(line.splitlines()).rstrip()

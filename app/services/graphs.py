@@ -34,11 +34,15 @@ def store(session: Session, packed: PackedGraph) -> int:
     return session.scalars(select(StoredGraph.id).where(StoredGraph.digest == packed.digest)).one()
 
 
-def load(session: Session, graph_id: int) -> Graph:
-    compressed = session.scalar(select(StoredGraph.compressed).where(StoredGraph.id == graph_id))
-    if compressed is None:
+def find(session: Session, graph_id: int) -> StoredGraph:
+    stored = session.get(StoredGraph, graph_id)
+    if stored is None:
         raise NotFoundError(f"There is no graph {graph_id}.")
-    return _GRAPH.validate_json(zlib.decompress(compressed))
+    return stored
+
+
+def load(session: Session, graph_id: int) -> Graph:
+    return _GRAPH.validate_json(zlib.decompress(find(session, graph_id).compressed))
 
 
 def remove_unused(session: Session) -> None:

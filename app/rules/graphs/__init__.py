@@ -1,0 +1,1 @@
+"""What can be read from captured graphs: their levels of modules, their operators, and how two of them differ."""

@@ -1,0 +1,39 @@
+"""A graph as a table: searching it, and counting its operators."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from app.rules.graphs.naming import is_within
+from probe.contract import Graph, Node
+
+
+@dataclass(frozen=True)
+class OperatorCount:
+    operator: str
+    count: int
+
+
+def search(graph: Graph, words: str = "", module: str = "", operator: str = "", subgraph: str = "") -> list[int]:
+    """The positions of the nodes that hold every word, in any column and either case."""
+    wanted = words.casefold().split()
+    return [
+        index
+        for index, node in enumerate(graph.nodes)
+        if is_within(node.module, module)
+        and operator in ("", node.operator)
+        and subgraph in ("", node.subgraph)
+        and (not wanted or _holds(node, wanted))
+    ]
+
+
+def counts(nodes: Iterable[Node]) -> list[OperatorCount]:
+    """The commonest first. Inputs, weights and outputs are not operators."""
+    counted = Counter(node.operator for node in nodes if node.kind == "call")
+    return [OperatorCount(*each) for each in sorted(counted.items(), key=lambda item: (-item[1], item[0]))]
+
+
+def _holds(node: Node, words: list[str]) -> bool:
+    columns = (node.name, node.kind, node.operator, node.arguments, node.shape, node.dtype, node.module, node.source)
+    text = " ".join((*columns, node.subgraph)).casefold()
+    return all(word in text for word in words)

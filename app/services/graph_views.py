@@ -1,0 +1,170 @@
+"""One graph, as REST, the pages and the command line show it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.rules.graphs import operators
+from app.rules.graphs.levels import Level
+from app.rules.graphs.sheets import BOXES_ON_A_SHEET, Arrow, Box, Sheet
+from app.rules.graphs.wiring import Wiring
+from app.services import results
+from app.services.results import GraphRef, ResultView
+from app.store.tables.results import Result, ResultGraph
+from probe.contract import Backend, Device, Graph, Node, Scenario, Verdict
+
+Offset = Annotated[int, Field(ge=0, le=10**12, description="How many items to pass over.")]
+_MOST_NEIGHBOURS = 100
+
+
+class Capture(BaseModel):
+    """A result, and the graphs that it has."""
+
+    id: int
+    model: str
+    model_id: int
+    revision_id: int
+    torch: str | None
+    transformers: str | None
+    backend: Backend
+    scenario: Scenario
+    device: Device
+    verdict: Verdict
+    summary: str
+    graphs: list[GraphRef]
+    workaround: str | None = Field(description="Set where only a run with this workaround captured the graphs.")
+
+
+class NodeFilter(BaseModel):
+    q: str = Field(default="", max_length=500, description="Words that must all be in the node's row, in either case.")
+    module: str = Field(default="", description="Only this module and those inside it.")
+    operator: str = Field(default="", description="Only this operator, spelled exactly.")
+    subgraph: str = Field(default="", description="Only this subgraph.")
+
+
+class LevelQuery(BaseModel):
+    module: str = Field(default="", description="The module to open. Left out: the outermost.")
+    subgraph: str = Field(default="", description="Left out: the main graph.")
+    node: int | None = Field(default=None, ge=0, description="In place of the others: open wherever this node is.")
+    unfold: bool = Field(default=False, description="Give each repeated layer a box of its own.")
+    offset: Offset = 0
+
+
+@dataclass
+class NumberedNode(Node):
+    """`index` is its position in the graph, from 0."""
+
+    index: int = 0
+
+
+@dataclass
+class NodeDetail:
+    """A node, and up to 100 of its neighbours on each side."""
+
+    node: NumberedNode
+    reads: list[NumberedNode]
+    read_by: list[NumberedNode]
+    reads_total: int
+    read_by_total: int
+    subgraphs: list[str]
+
+
+@dataclass
+class LevelView:
+    """Up to 100 of a level's `total` boxes, from `offset` on, then those for values that come or go elsewhere."""
+
+    module: str
+    subgraph: str
+    offset: int
+    total: int
+    boxes: list[Box]
+    arrows: list[Arrow]
+
+
+def capture(session: Session, result_id: int, graph_id: int | None = None) -> Capture:
+    """With a graph's id, that graph must be one of the result's."""
+    view = results.view(results.find(session, result_id))
+    for found in _captures(view):
+        if found.graphs and graph_id in (None, *(graph.id for graph in found.graphs)):
+            return found
+    if graph_id is not None:
+        raise NotFoundError(f"Result {result_id} has no graph {graph_id}.")
+    return as_capture(view)
+
+
+def as_capture(view: ResultView, **changes: object) -> Capture:
+    return Capture.model_validate(vars(view) | {"workaround": None} | changes)
+
+
+def captures_of(session: Session, graph_id: int, limit: int, before: int | None = None) -> list[Capture]:
+    """Newest first. Identical graphs are stored once, so several results may have it."""
+    links = select(ResultGraph.result_id).where(ResultGraph.graph_id == graph_id).distinct()
+    if before is not None:
+        links = links.where(ResultGraph.result_id < before)
+    newest = session.scalars(links.order_by(ResultGraph.result_id.desc()).limit(limit)).all()
+    found = session.scalars(select(Result).where(Result.id.in_(newest)).order_by(Result.id.desc()))
+    return [as_capture(results.view(result)) for result in found]
+
+
+def nodes(graph: Graph, wanted: NodeFilter, offset: int, limit: int) -> tuple[list[NumberedNode], int]:
+    """A page of the nodes that match, and how many do."""
+    found = _search(graph, wanted)
+    return _numbered(graph.nodes, found[offset : offset + limit]), len(found)
+
+
+def matching(graph: Graph, wanted: NodeFilter) -> Graph:
+    return Graph([graph.nodes[index] for index in _search(graph, wanted)])
+
+
+def node_detail(wiring: Wiring, index: int) -> NodeDetail:
+    _require_node(wiring, index)
+    operands, readers = wiring.operands[index], wiring.readers[index]
+    return NodeDetail(
+        node=_numbered(wiring.nodes, [index])[0],
+        reads=_numbered(wiring.nodes, operands[:_MOST_NEIGHBOURS]),
+        read_by=_numbered(wiring.nodes, readers[:_MOST_NEIGHBOURS]),
+        reads_total=len(operands),
+        read_by_total=len(readers),
+        subgraphs=wiring.subgraphs_of(index),
+    )
+
+
+def open_level(wiring: Wiring, query: LevelQuery) -> tuple[Level, LevelView]:
+    if query.node is None:
+        level, position = Level(wiring, query.subgraph, query.module, query.unfold), query.offset
+    else:
+        _require_node(wiring, query.node)
+        shown = shown_as(wiring, query.node)
+        level = Level.around(wiring, shown, query.unfold)
+        position = next((number for number, group in enumerate(level.groups) if shown in group.members), 0)
+        position -= position % BOXES_ON_A_SHEET
+    sheet = Sheet(level, position)
+    return level, LevelView(level.module, level.subgraph, position, len(level.groups), sheet.boxes, sheet.arrows)
+
+
+def shown_as(wiring: Wiring, index: int) -> int:
+    """A weight has no box of its own, and is shown in that of its first reader."""
+    readers = wiring.readers[index]
+    return readers[0] if readers and wiring.nodes[index].kind == "constant" else index
+
+
+def _search(graph: Graph, wanted: NodeFilter) -> list[int]:
+    return operators.search(graph, wanted.q, wanted.module, wanted.operator, wanted.subgraph)
+
+
+def _captures(view: ResultView) -> list[Capture]:
+    tried = (as_capture(view, graphs=each.graphs, workaround=each.name) for each in view.workarounds)
+    return [as_capture(view), *tried]
+
+
+def _require_node(wiring: Wiring, index: int) -> None:
+    if index >= len(wiring.nodes):
+        raise NotFoundError(f"There is no such node: this graph has {len(wiring.nodes):,}, counted from 0.")
+
+
+def _numbered(found: list[Node], indices: list[int]) -> list[NumberedNode]:
+    return [NumberedNode(**vars(found[index]), index=index) for index in indices]
