@@ -21,6 +21,7 @@ _RULES = [
         (r"\s*\((?:Triggered internally|Caused by|unhinted|Size-like symbols).*", ""),
         (r"\s(?:from user code|While executing|Original traceback|Developer debug context)\b.*", ""),
         (r"(Tracing failed sanity checks!\W*(?:ERROR: )?[^.!]*).*", r"\1"),
+        (r"\boutput \d+ \(.*\) of traced region", "an output of traced region"),
         # Places.
         (r"\bhttps?://\S+", "<url>"),
         (r"(?<![\w>])(?:[A-Za-z]:|~|\.{1,2})?[\\/][\w.@+-]+(?:[\\/][\w.@+-]+)+(?::\d+)*", "<path>"),
@@ -56,6 +57,28 @@ _RULES = [
         (r"\s+", " "),
     )
 ]
+_RAISED_LATER = re.compile(r"raises on .*?: (?P<error>[A-Z_a-z][\w.]*(?:[:(].*)?)$")
+_SUBJECTS = {
+    "output": "an output",
+    "outputs": "an output",
+    "args": "an argument",
+    "kwargs": "an argument",
+    "buffer": "a buffer",
+    "parameter": "a parameter",
+    "grad": "a gradient",
+}
+_MISMATCH = re.compile(
+    rf"(?P<when>on .*?, |once .*?, )?(?P<root>{'|'.join(_SUBJECTS)})\b.*? (?:is|has (?P<aspect>shape|dtype)) "
+    r"(?P<captured>.*), where eager has (?P<eager>.*)"
+)
+_NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|nan|inf)")
+_OCCASIONS = (
+    ("^$", ""),
+    ("^once", "once saved and loaded, "),
+    ("^on the second call", "on a second call, "),
+    (r"^on \w+ values", "on other values, "),
+    ("", "on other inputs, "),
+)
 _LONGEST_SUMMARY = 600
 # A summary may have been cut short, at a place that depends on how long the names before it were.
 _WORDS_THAT_COUNT = 24
@@ -72,14 +95,17 @@ def cause_of(verdict: Verdict, backend: Backend, summary: str) -> Cause | None:
     if verdict not in FINDINGS:
         return None
     text = summary[:_LONGEST_SUMMARY]
-    if verdict in (Verdict.FAIL, Verdict.BROKEN):
+    raised = _RAISED_LATER.match(text)
+    if raised or verdict in (Verdict.FAIL, Verdict.BROKEN):
         # One error is the same cause through every backend that meets it, whichever class a release wraps it in.
-        title = generalise(text)
+        title = generalise(raised["error"] if raised else text)
         identity = _TYPE_IN_FRONT.sub("", title) or title
+    elif mismatch := _MISMATCH.fullmatch(text):
+        identity = title = _mismatch_title(verdict, backend, mismatch)
     else:
         # With no message to go by, only the backend and the way in which it went wrong are known.
-        identity = title = f"{backend}, {verdict}: {generalise(_without_values(text))}"
-    words = re.findall(r"[\w<>]+", identity)[:_WORDS_THAT_COUNT]
+        identity = title = f"{backend}, {verdict}: {generalise(text)}"
+    words = re.findall(r"-?[\w<>]+", identity)[:_WORDS_THAT_COUNT]
     return Cause(hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:16], title)
 
 
@@ -94,5 +120,16 @@ def generalise(message: str) -> str:
     return message.strip(" .:")
 
 
-def _without_values(summary: str) -> str:
-    return summary
+def _mismatch_title(verdict: Verdict, backend: Backend, mismatch: re.Match[str]) -> str:
+    subject = _SUBJECTS[mismatch["root"]]
+    captured, eager = mismatch["captured"].partition(" at [")[0], mismatch["eager"]
+    in_numbers = not mismatch["aspect"] and _NUMBER.fullmatch(captured) and _NUMBER.fullmatch(eager)
+    if verdict is Verdict.WRONG and in_numbers:
+        # Unrelated bugs all read "other values". Only the same wrong number shows that two cells share one.
+        return f"{subject.capitalize()} is silently {float(captured):.4g}, where eager has {float(eager):.4g}"
+    when = next(words for sign, words in _OCCASIONS if re.search(sign, mismatch["when"] or ""))
+    if in_numbers or mismatch["aspect"] == "shape":
+        what = "has other values than in eager" if in_numbers else "has another shape than in eager"
+    else:
+        what = generalise(f"is {captured}, where eager has {eager}")
+    return f"{backend}: {when}{subject} {what}"

@@ -1,35 +1,27 @@
-"""Findings in the matrix grouped by root cause, and the notes that people keep on them."""
+"""Findings in the matrix grouped by root cause."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, delete, distinct, func, select
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, distinct, func, select
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, NotFoundError
 from app.rules.causes import cause_of
-from app.rules.text import clean, is_plain_line
-from app.services.filters import Paged, has_words
+from app.services import notes
+from app.services.filters import MOST_ON_A_PAGE, Paged, has_words
 from app.services.matrix.scope import all_columns, all_rows, among, in_columns
 from app.services.matrix.shapes import Column, Row
+from app.services.notes import NoteView
 from app.services.requests import BackendName, DeviceName, ScenarioName
-from app.services.tokens import Actor
-from app.store.database import upsert
-from app.store.tables.base import now
-from app.store.tables.causes import CauseNote
+from app.store.tables.models import Model, Revision
 from app.store.tables.results import Latest, Result
-from app.store.tables.tokens import Role
 from probe.contract import Backend, Device, Scenario, Verdict
-
-ON_A_PAGE = 30
-_LONGEST_NOTE = 4000
 
 
 class CauseQuery(Paged):
+    limit: int = Field(default=30, ge=1, le=MOST_ON_A_PAGE, description="The most items on one page.")
     suite: str | None = None
     backend: BackendName | None = None
     scenario: ScenarioName | None = None
@@ -39,22 +31,6 @@ class CauseQuery(Paged):
 
 class CauseSearch(CauseQuery):
     q: str = Field(default="", max_length=500, description="Words that must all be in the title or the note.")
-
-
-class NoteRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    note: str = Field(default="", max_length=_LONGEST_NOTE)
-    link: str = Field(default="", max_length=2000, description="The upstream issue: an http or https address.")
-
-
-class NoteView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    note: str
-    link: str
-    author: str
-    updated_at: datetime
 
 
 class Appearance(BaseModel):
@@ -72,6 +48,7 @@ class CauseView(BaseModel):
     backends: list[Backend]
     environments: list[Appearance] = Field(description="The columns where it appears, in version order.")
     example_result_id: int | None
+    example_model: str | None
     note: NoteView | None
 
 
@@ -99,20 +76,23 @@ def ranked(session: Session, query: CauseSearch) -> tuple[list[CauseView], int]:
     columns, _, conditions = _scope(session, query)
     ranking = _ranking(session, [*conditions, Latest.cause.is_not(None)])
     if query.q:
-        titles = _titles(session, [example for *_, example in ranking])
-        notes = {note.cause: f"{note.note} {note.link}" for note in session.scalars(select(CauseNote))}
-        ranking = [each for each in ranking if has_words(f"{titles[each[3]]} {notes.get(each[0], '')}", query.q)]
-    page = ranking[query.offset : query.offset + (query.limit or ON_A_PAGE)]
+        titles = _titles(session, [rank.example for rank in ranking])
+        written = {key: f"{note.note} {note.link}" for key, note in notes.by_cause(session).items()}
+        ranking = [
+            each for each in ranking if has_words(f"{titles[each.example]} {written.get(each.key, '')}", query.q)
+        ]
+    page = ranking[query.offset : query.offset + query.limit]
     return _views(session, page, columns, conditions), len(ranking)
 
 
 def detail(session: Session, key: str, query: CauseQuery) -> CauseDetail:
     columns, rows, conditions = _scope(session, query)
-    example = _example(session, key)
+    notes.require_cause(session, key)
     conditions.append(Latest.cause == key)
-    (view,) = _views(session, _ranking(session, conditions) or [(key, 0, 0, example)], columns, conditions)
+    ranks = _ranking(session, conditions) or [_Rank(key, 0, 0, notes.example_of(session, key))]
+    (view,) = _views(session, ranks, columns, conditions)
     affected = set(session.scalars(select(Latest.revision_id).where(*conditions).distinct()))
-    page = [row for row in rows if row.revision_id in affected][query.offset :][: query.limit or ON_A_PAGE]
+    page = [row for row in rows if row.revision_id in affected][query.offset :][: query.limit]
     blocked = {row.revision_id: BlockedModel(model_id=row.model_id, model=row.model, cells=[]) for row in page}
     names = {column.id: column.name for column in columns}
     fields = (Latest.backend, Latest.scenario, Latest.device, Latest.verdict, Latest.result_id)
@@ -126,33 +106,11 @@ def key_of(session: Session, result_id: int) -> str | None:
     return session.scalar(select(Result.cause).where(Result.id == result_id))
 
 
-def note_on(session: Session, key: str | None) -> NoteView | None:
-    note = session.get(CauseNote, key) if key else None
-    return NoteView.model_validate(note) if note else None
-
-
-def is_in_matrix(session: Session, key: str | None) -> bool:
-    return key is not None and session.scalar(select(Latest.result_id).where(Latest.cause == key).limit(1)) is not None
-
-
-def write_note(session: Session, actor: Actor, key: str, request: NoteRequest) -> NoteView | None:
-    """With neither a note nor a link, what was there is removed."""
-    actor.require(Role.SUBMITTER, "write a note")
-    _example(session, key)
-    note, link = clean(request.note.replace("\r\n", "\n").strip(), _LONGEST_NOTE), request.link.strip()
-    if link and not _is_web_address(link):
-        raise BadInputError("The link must be an address that starts with https:// or http://.")
-    if not note and not link:
-        session.execute(delete(CauseNote).where(CauseNote.cause == key))
-        return None
-    values = {"note": note, "link": link, "author": actor.name, "updated_at": now()}
-    row = upsert(session, CauseNote).values(cause=key, **values)
-    session.execute(row.on_conflict_do_update(index_elements=[CauseNote.cause], set_=values))
-    return NoteView.model_validate(values)
-
-
-# A cause's key, its numbers of models and of cells, and the id of its newest result.
-_Rank = tuple[str, int, int, int | None]
+class _Rank(NamedTuple):
+    key: str
+    models: int
+    cells: int
+    example: int | None
 
 
 def _scope(session: Session, query: CauseQuery) -> tuple[list[Column], list[Row], list[ColumnElement[bool]]]:
@@ -167,22 +125,24 @@ def _scope(session: Session, query: CauseQuery) -> tuple[list[Column], list[Row]
 def _ranking(session: Session, conditions: Sequence[ColumnElement[bool]]) -> list[_Rank]:
     counts = (func.count(distinct(Latest.revision_id)), func.count(), func.max(Latest.result_id))
     found = session.execute(select(Latest.cause, *counts).where(*conditions).group_by(Latest.cause))
-    ranks = [(str(key), models, cells, example) for key, models, cells, example in found]
-    return sorted(ranks, key=lambda rank: (-rank[1], -rank[2], rank[0]))
+    ranks = [_Rank(str(key), models, cells, example) for key, models, cells, example in found]
+    return sorted(ranks, key=lambda rank: (-rank.models, -rank.cells, rank.key))
 
 
 def _views(
     session: Session, ranks: Sequence[_Rank], columns: Sequence[Column], conditions: Sequence[ColumnElement[bool]]
 ) -> list[CauseView]:
-    keys = [key for key, *_ in ranks]
+    keys = [rank.key for rank in ranks]
     theirs = [*conditions, Latest.cause.in_(keys)]
     per_column = select(Latest.cause, Latest.track_id, func.count(distinct(Latest.revision_id))).where(*theirs)
     blocked = {(key, track): n for key, track, n in session.execute(per_column.group_by(Latest.cause, Latest.track_id))}
     seen: defaultdict[str | None, set[Backend | Verdict]] = defaultdict(set)
     for key, *words in session.execute(select(Latest.cause, Latest.backend, Latest.verdict).where(*theirs).distinct()):
         seen[key].update(words)
-    titles = _titles(session, [example for *_, example in ranks])
-    notes = {note.cause: note for note in session.scalars(select(CauseNote).where(CauseNote.cause.in_(keys)))}
+    titles = _titles(session, [rank.example for rank in ranks])
+    named = select(Result.id, Model.name).join_from(Result, Revision).join(Model)
+    names = dict(session.execute(named.where(Result.id.in_([rank.example for rank in ranks]))).all())
+    written = notes.by_cause(session, keys)
     return [
         CauseView(
             key=key,
@@ -197,7 +157,8 @@ def _views(
                 if (key, column.id) in blocked
             ],
             example_result_id=example,
-            note=NoteView.model_validate(notes[key]) if key in notes else None,
+            example_model=names.get(example or 0),
+            note=written.get(key),
         )
         for key, models, cells, example in ranks
     ]
@@ -210,20 +171,3 @@ def _titles(session: Session, result_ids: Sequence[int | None]) -> defaultdict[i
         if cause := cause_of(*outcome):
             titles[result_id] = cause.title
     return titles
-
-
-def _example(session: Session, key: str) -> int | None:
-    """Raises unless the cause is in the matrix or has a note."""
-    if re.fullmatch(r"[0-9a-f]{16}", key):
-        example = session.scalar(select(Latest.result_id).where(Latest.cause == key).limit(1))
-        if example is not None or session.get(CauseNote, key):
-            return example
-    raise NotFoundError(f"No cell of the matrix has the cause {key[:100]!r}.")
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        parts = urlsplit(text)
-    except ValueError:
-        return False
-    return text.lower().startswith(("https://", "http://")) and bool(parts.hostname) and is_plain_line(text)

@@ -15,6 +15,7 @@ from app.services.tokens import Actor
 from app.store import blobs
 from app.store.database import upsert
 from app.store.tables.models import Blob, Model, Revision
+from app.store.tables.results import JobTally
 from probe.contract import ModelSource
 
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
@@ -85,6 +86,8 @@ def remove(session: Session, actor: Actor, id_or_name: int | str) -> None:
     while some := list(itertools.islice(unused, 500)):
         session.execute(delete(Blob).where(Blob.digest.in_(some)))
     graphs.remove_unused(session)
+    # Jobs have lost its cells.
+    session.execute(delete(JobTally))
 
 
 def _blobs_held(session: Session, condition: ColumnElement[bool]) -> set[str]:

@@ -8,7 +8,7 @@ from fastapi import Depends, Path, Query, Request
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError
-from app.services import jobs, submission
+from app.services import jobs, running, submission
 from app.services.health import DatabaseCheck
 from app.services.requests import JobRequest
 from app.services.tokens import Actor
@@ -40,7 +40,7 @@ class Service:
 
     def run_again(self, actor: Actor, result_id: int) -> int:
         with self.database.write() as session:
-            job_id = jobs.run_again(session, self.settings, actor, result_id)
+            job_id = running.run_again(session, self.settings, actor, result_id)
         return self.announce(job_id)
 
     def announce(self, job_id: int) -> int:

@@ -1,5 +1,7 @@
 """The web application in this process, with no worker."""
 
+from html.parser import HTMLParser
+
 from fastapi.testclient import TestClient
 
 from app.services import tokens
@@ -20,3 +22,31 @@ class Web:
     def client(self, role=None, name=None):
         headers = {"Authorization": f"Bearer {self.secret(role, name)}"} if role else {}
         return TestClient(self.app, base_url="http://localhost:8000", headers=headers)
+
+
+class _Reader(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.parts, self.elements = [], []
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.parts.append(data)
+
+
+def _read(response):
+    reader = _Reader()
+    reader.feed(response.text)
+    return reader
+
+
+def text_of(response):
+    """What a page says, with single spaces."""
+    return " ".join("".join(_read(response).parts).split())
+
+
+def elements_of(response, tag=None):
+    """The attributes of each element."""
+    return [attributes for name, attributes in _read(response).elements if tag in (None, name)]

@@ -118,3 +118,16 @@ class Latest(Base):
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
     verdict: Mapped[Verdict]
     cause: Mapped[str | None]
+
+
+class JobTally(Base):
+    """The verdicts of a large job that has ended, so that a list of such jobs does not count them all again."""
+
+    __tablename__ = "job_tallies"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    # It no longer holds once the job has a newer cell than this.
+    last_cell_id: Mapped[int]
+    total: Mapped[int]
+    reused: Mapped[int]
+    verdicts: Mapped[dict[str, Any]]

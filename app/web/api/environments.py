@@ -1,9 +1,11 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from app.services import environments
+from app.services import columns, environments
+from app.services.columns import ColumnRequest
 from app.services.environments import TrackView
-from app.web.context import Reading
+from app.web.auth import Admin
+from app.web.context import Id, Reading, TheService
 
 router = APIRouter(prefix="/environments", tags=["environments"])
 
@@ -15,3 +17,16 @@ class EnvironmentList(BaseModel):
 @router.get("", summary="List environments, in version order")
 def list_environments(session: Reading) -> EnvironmentList:
     return EnvironmentList(environments=environments.list_tracks(session))
+
+
+@router.post("", status_code=201, summary="Add an environment as a column")
+def add_environment(column: ColumnRequest, actor: Admin, service: TheService) -> TrackView:
+    """A worker builds it when a job first needs it."""
+    return columns.add(service.database, service.settings, actor, column)
+
+
+@router.delete("/{column_id}", status_code=204, summary="Remove a column")
+def remove_environment(column_id: Id, actor: Admin, service: TheService) -> None:
+    """Its results stay. Workers delete its files, unless another column uses them."""
+    with service.database.write() as session:
+        columns.remove(session, actor, column_id)

@@ -1,13 +1,16 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from app.services import jobs, results
+from app.services import estimates, job_cells, jobs, results
+from app.services.estimates import Estimate
+from app.services.job_cells import JobCell
 from app.services.jobs import JobView
 from app.services.requests import JobRequest
 from app.services.results import ResultView
-from app.web.api.paging import Limit, next_url
+from app.web.api.paging import Limit, next_before_url, next_url
 from app.web.auth import Submitter
 from app.web.context import Cursor, Id, Reading, TheService
+from probe.contract import Verdict
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -26,6 +29,11 @@ class ResultList(BaseModel):
     next: str | None
 
 
+class CellList(BaseModel):
+    cells: list[JobCell]
+    next: str | None
+
+
 @router.post("", status_code=202, summary="Submit a job")
 def submit_job(job: JobRequest, actor: Submitter, service: TheService, response: Response) -> Accepted:
     """Queues every combination of the models, environments, backends and scenarios."""
@@ -34,10 +42,18 @@ def submit_job(job: JobRequest, actor: Submitter, service: TheService, response:
     return Accepted(id=job_id)
 
 
+@router.post("/estimate", summary="Count a job's cells and downloads, without submitting it")
+def estimate_job(job: JobRequest, _: Submitter, session: Reading) -> Estimate:
+    return estimates.estimate(session, job)
+
+
 @router.get("", summary="List jobs, newest first")
-def list_jobs(request: Request, session: Reading, limit: Limit = 50, before: Cursor = None) -> JobList:
+def list_jobs(
+    request: Request, service: TheService, session: Reading, limit: Limit = 50, before: Cursor = None
+) -> JobList:
     found = jobs.recent(session, limit + 1, before)
-    return JobList(jobs=found[:limit], next=next_url(request, before=found[limit - 1].id if found[limit:] else None))
+    jobs.keep_tallies(service.database, found)
+    return JobList(jobs=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.get("/{job_id}", summary="A job's state and progress")
@@ -51,6 +67,19 @@ def list_job_results(
 ) -> ResultList:
     page = results.of_job(session, job_id, limit, after or 0)
     return ResultList(results=page.results, next=next_url(request, after=page.next_after))
+
+
+@router.get("/{job_id}/cells", summary="A job's cells in brief, with those that have no result yet")
+def list_job_cells(
+    job_id: Id,
+    request: Request,
+    session: Reading,
+    limit: Limit = 500,
+    after: Cursor = None,
+    verdict: Verdict | None = None,
+) -> CellList:
+    found = job_cells.of_job(session, job_id, limit + 1, after or 0, verdict)
+    return CellList(cells=found[:limit], next=next_url(request, after=found[limit - 1].id if found[limit:] else None))
 
 
 @router.post("/{job_id}/cancel", summary="Cancel a job")

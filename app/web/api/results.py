@@ -1,17 +1,33 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from pydantic import BaseModel
 
-from app.services import results
+from app.services import history, results
+from app.services.history import Run
 from app.services.results import ResultDetail
 from app.web.api.jobs import Accepted
+from app.web.api.paging import Limit, next_before_url
 from app.web.auth import Submitter
-from app.web.context import Id, Reading, TheService
+from app.web.context import Cursor, Id, Reading, TheService
 
 router = APIRouter(prefix="/results", tags=["results"])
+
+
+class RunList(BaseModel):
+    results: list[Run]
+    next: str | None
 
 
 @router.get("/{result_id}", summary="A result, with its log and packages")
 def get_result(result_id: Id, session: Reading) -> ResultDetail:
     return results.detail(session, result_id)
+
+
+@router.get("/{result_id}/history", summary="Every run of this result's cell, newest first")
+def list_history(
+    result_id: Id, request: Request, session: Reading, limit: Limit = 100, before: Cursor = None
+) -> RunList:
+    found = history.of_cell(session, result_id, limit + 1, before)
+    return RunList(results=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.post("/{result_id}/rerun", status_code=202, summary="Run this cell again")

@@ -30,7 +30,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(FILTERS, highlighted_lines=highlighted_lines)
+    templates.filters.update(FILTERS, highlighted_lines=highlighted_lines, zip=zip)
     templates.globals.update(
         WORDING=WORDING,
         ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,

@@ -1,12 +1,13 @@
 // Keeps a page up to date in place. While <body data-poll="SECONDS"> is not zero, the page is fetched again, and:
 //   [data-live]        takes its new content;
-//   [data-live=rows]   has its children updated by id. None moves or goes, and new ones are added at the end;
-//   [data-shape]       is left alone once that value differs, and #outdated offers a reload. An "empty" one reloads.
+//   [data-live=rows]   has its children updated by id. New ones are put in, and none moves or goes;
+//   [data-shape]       is left alone once that value differs, unless it was "empty".
+// Where the page can no longer follow without moving things under the reader, #outdated offers a reload.
 
 const FOCUSABLE = "a, button, summary, [tabindex]";
 // What the server last sent for each element, as the reader may since have opened or focused parts of it.
 const sent = new WeakMap();
-let timer, toastTimer;
+let timer, toastTimer, refreshes = 0;
 
 export function announce(text) {
   const announcer = document.getElementById("announcer");
@@ -22,10 +23,13 @@ export function keepLive() {
 }
 
 export async function refresh() {
+  const mine = ++refreshes;
   try {
     const response = await fetch(location.href);
+    const html = await response.text();
+    if (mine !== refreshes) return;
     if (response.ok) {
-      update(new DOMParser().parseFromString(await response.text(), "text/html"));
+      update(new DOMParser().parseFromString(html, "text/html"));
     } else if (response.status < 500) {
       announce("This page is no longer kept up to date. Reload it.");
       return;
@@ -38,24 +42,40 @@ export async function refresh() {
 
 function update(page) {
   document.body.dataset.poll = page.body.dataset.poll;
+  const reshaped = (box) => box && box.dataset.shape !== page.getElementById(box.id)?.dataset.shape;
+  if (reshaped(document.querySelector("[data-shape=empty]")) && !document.activeElement.matches("input, select")) {
+    document.querySelector("main").replaceWith(page.querySelector("main"));
+    return;
+  }
   for (const element of document.querySelectorAll("[data-live]")) {
     const next = page.getElementById(element.id);
-    const shaped = element.closest("[data-shape]");
-    if (shaped && shaped.dataset.shape !== page.getElementById(shaped.id)?.dataset.shape) {
-      if (shaped.dataset.shape === "empty" && !document.activeElement.matches("input")) return location.reload();
-      document.getElementById("outdated").hidden = false;
+    if (reshaped(element.closest("[data-shape]"))) {
+      offerReload();
     } else if (next && element.dataset.live === "rows") {
-      for (const row of [...next.children]) {
-        const known = document.getElementById(row.id);
-        if (known) fill(known, row);
-        else element.append(row);
-      }
+      fillRows(element, next);
     } else if (next) {
       if (!("live" in next.dataset)) delete element.dataset.live;
       fill(element, next);
     }
   }
   document.dispatchEvent(new Event("refreshed"));
+}
+
+function offerReload() {
+  document.getElementById("outdated")?.removeAttribute("hidden");
+}
+
+function fillRows(element, next) {
+  const rows = [...next.children];
+  let previous = null;
+  for (const row of rows) {
+    const known = document.getElementById(row.id);
+    if (known) fill(known, row);
+    else if (previous) previous.after(row);
+    else element.prepend(row);
+    previous = known ?? row;
+  }
+  if (element.children.length > rows.length) offerReload();
 }
 
 function fill(element, next) {

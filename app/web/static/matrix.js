@@ -2,9 +2,14 @@
 import { announce, refresh } from "./live.js";
 
 const STOP = "a:not([tabindex]), button";
-const form = document.getElementById("run");
 
-form?.addEventListener("submit", async (event) => {
+// A phone's first screen is for results, and where not every column fits, the newest matter most.
+if (matchMedia("(max-width: 40rem)").matches) document.querySelector(".filter-box[data-unused]")?.removeAttribute("open");
+document.querySelector(".matrix-box")?.scrollTo({ left: 1e6 });
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.id !== "run") return;
   event.preventDefault();
   const body = new URLSearchParams(new FormData(form, event.submitter));
   const response = await fetch(form.action, { method: "POST", body, redirect: "manual" }).catch(() => null);
@@ -31,11 +36,12 @@ function inRow(from, step) {
   return [...stops].sort((a, b) => distance(a) - distance(b))[0];
 }
 
-form?.querySelector("tbody").addEventListener("keydown", (event) => {
-  if (event.altKey || event.ctrlKey || event.metaKey || !event.target.matches(STOP)) return;
+document.addEventListener("keydown", (event) => {
+  const body = event.target.closest(".matrix tbody");
+  if (!body || event.altKey || event.ctrlKey || event.metaKey || !event.target.matches(STOP)) return;
   if (event.key === "Tab") {
     // The browser then moves on from the table's edge.
-    [...event.currentTarget.querySelectorAll(STOP)].at(event.shiftKey ? 0 : -1).focus({ preventScroll: true });
+    [...body.querySelectorAll(STOP)].at(event.shiftKey ? 0 : -1).focus({ preventScroll: true });
     return;
   }
   const stops = [...event.target.closest("tr").querySelectorAll(STOP)];

@@ -7,7 +7,7 @@ const GAP = 8;
 export function previewResults() {
   const card = Object.assign(document.createElement("div"), { id: "preview", className: "preview", hidden: true });
   card.setAttribute("role", "tooltip");
-  document.querySelector("main").append(card);
+  document.body.append(card);
   let current, timer;
 
   function hide() {

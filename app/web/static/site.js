@@ -8,18 +8,18 @@ document.addEventListener("submit", (event) => {
 });
 
 // A filter form applies itself, and leaves what is unset out of the address.
-for (const form of document.querySelectorAll("form.filters[method=get]")) {
-  // Arrow keys change a closed list on some systems, so the keyboard waits for Enter or the button.
-  let byPointer = true;
-  form.addEventListener("keydown", () => (byPointer = false));
-  form.addEventListener("pointerdown", () => (byPointer = true));
-  form.addEventListener("change", (event) => {
-    if (byPointer && event.target.matches("select, [type=checkbox]")) form.requestSubmit();
-  });
-  form.addEventListener("formdata", ({ formData }) => {
-    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
-  });
-}
+const FILTERS = "form.filters[method=get]";
+// Arrow keys change a closed list on some systems, so the keyboard waits for Enter or the button.
+let byPointer = true;
+document.addEventListener("keydown", () => (byPointer = false));
+document.addEventListener("pointerdown", () => (byPointer = true));
+document.addEventListener("change", ({ target }) => {
+  if (byPointer && target.matches("select, [type=checkbox]")) target.closest(FILTERS)?.requestSubmit();
+});
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (!target.matches(FILTERS)) return;
+  for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+});
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");

@@ -1,6 +1,6 @@
 import pytest
 
-from app.services import jobs, results
+from app.services import results, running
 from app.services.tokens import LOCAL_ADMIN
 from probe.contract import Outcome, Verdict
 from tests.support.store import SCRIPT, answer_all, script, submit
@@ -72,7 +72,7 @@ def test_running_a_cell_again_keeps_its_revision_and_leaves_the_current_one(data
     answer_all(database)
     (old,) = results_of(database, first)
     with database.write() as session:
-        again = jobs.run_again(session, settings, LOCAL_ADMIN, old.id)
+        again = running.run_again(session, settings, LOCAL_ADMIN, old.id)
     assert answer_all(database) == 1
     (new,) = results_of(database, again)
     assert (new.revision_id, new.reused) == (old.revision_id, False)

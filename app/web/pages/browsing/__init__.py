@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from app.web.pages.browsing import jobs, matrix, results, submitting
+from app.web.pages.browsing import causes, environments, jobs, matrix, models, results, submitting, tokens, workers
 
 router = APIRouter()
-for module in (matrix, results, submitting, jobs):
+for module in (matrix, models, results, causes, submitting, jobs, environments, workers, tokens):
     router.include_router(module.router)

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from app.services import jobs
+from app.services import job_cells, jobs
 from app.services.matrix.scope import all_columns
 from app.web.auth import Reader, Submitter
 from app.web.context import Cursor, Id, Reading, TheService
@@ -14,8 +14,9 @@ _CELLS_SHOWN = 200
 
 
 @router.get("/jobs")
-def jobs_page(request: Request, session: Reading, before: Cursor = None) -> Response:
+def jobs_page(request: Request, service: TheService, session: Reading, before: Cursor = None) -> Response:
     found = jobs.recent(session, _JOBS_SHOWN + 1, before)
+    jobs.keep_tallies(service.database, found)
     return render(
         request,
         "browsing/jobs.html",
@@ -29,10 +30,17 @@ def jobs_page(request: Request, session: Reading, before: Cursor = None) -> Resp
 
 @router.get("/jobs/{job_id}")
 def job_page(
-    job_id: Id, request: Request, actor: Reader, session: Reading, after: Cursor = None, verdict: Verdict | None = None
+    job_id: Id,
+    request: Request,
+    actor: Reader,
+    service: TheService,
+    session: Reading,
+    after: Cursor = None,
+    verdict: Verdict | None = None,
 ) -> Response:
     job = jobs.view(session, job_id)
-    cells = jobs.cells(session, job_id, _CELLS_SHOWN + 1, after or 0, verdict)
+    jobs.keep_tallies(service.database, [job])
+    cells = job_cells.of_job(session, job_id, _CELLS_SHOWN + 1, after or 0, verdict)
     return render(
         request,
         "browsing/job.html",

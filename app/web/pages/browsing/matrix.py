@@ -2,11 +2,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from app.services import jobs, matrix, suites
-from app.services.jobs import CellsRequest
+from app.services import jobs, matrix, running, suites
 from app.services.matrix.scope import all_columns
 from app.services.matrix.shapes import MatrixFilters, MatrixQuery
 from app.services.requests import parse
+from app.services.running import CellsRequest
 from app.store.tables.tokens import Role
 from app.web.auth import Reader, Submitter
 from app.web.context import Reading, TheService
@@ -50,6 +50,6 @@ def run_cell(
     chosen = [backend] if backend else backends
     cells = parse(CellsRequest, column_id=column_id, backends=chosen, scenario=scenario, device=device)
     with service.database.write() as session:
-        job_id = jobs.run_cells(session, service.settings, actor, int(model_id), cells)
+        job_id = running.run_cells(session, service.settings, actor, int(model_id), cells)
     service.announce(job_id)
     return redirect(on_this_site(back))

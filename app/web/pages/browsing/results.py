@@ -1,16 +1,13 @@
 from fastapi import APIRouter, Request, Response
 
-from app.services import causes, graphs, history, results
-from app.services.matrix import cells
+from app.services import causes, graphs, history, notes, overviews, results
 from app.services.matrix.scope import Scope, all_columns
-from app.services.matrix.shapes import Row
-from app.services.models import source_of
 from app.web.auth import Submitter
 from app.web.context import Id, Reading, TheService
 from app.web.pages.rendering import redirect, render
 
 router = APIRouter()
-_OPERATORS_SHOWN = 40
+_OPERATORS_SHOWN = 25
 _RUNS_SHOWN = 8
 # Unpacking a larger graph would hold the page up.
 _LARGEST_PREVIEWED = 10_000
@@ -21,8 +18,7 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
     result = results.detail(session, result_id)
     revision = results.find(session, result_id).revision
     columns = all_columns(session)
-    row = Row(result.model_id, result.revision_id, result.model, source_of(revision).kind)
-    cells.fill(session, Scope(columns, result.scenario, result.device, result.backend), [row], summaries=False)
+    row = overviews.row_of(session, revision, Scope(columns, result.scenario, result.device, result.backend))
     first = result.graphs[0] if result.graphs and result.graphs[0].nodes <= _LARGEST_PREVIEWED else None
     cause = causes.key_of(session, result_id)
     return render(
@@ -35,15 +31,15 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
         with_graphs=history.with_graphs(session, [cell.result_id for cell in row.cells]),
         runs=history.of_cell(session, result_id, _RUNS_SHOWN),
         operators=graphs.load(session, first.id).nodes[:_OPERATORS_SHOWN] if first else [],
-        cause=cause if causes.is_in_matrix(session, cause) else None,
-        note=causes.note_on(session, cause),
+        cause=cause if notes.example_of(session, cause) else None,
+        note=notes.on(session, cause),
     )
 
 
 @router.get("/results/{result_id}/preview")
 def preview(result_id: Id, request: Request, session: Reading) -> Response:
     result = results.view(results.find(session, result_id))
-    note = causes.note_on(session, causes.key_of(session, result_id))
+    note = notes.on(session, causes.key_of(session, result_id))
     return render(request, "browsing/preview.html", result=result, note=note)
 
 

@@ -1,0 +1,80 @@
+"""The note and the upstream issue that a cause can carry."""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, NotFoundError
+from app.rules.text import clean, is_plain_line
+from app.services.tokens import Actor
+from app.store.database import upsert
+from app.store.tables.base import now
+from app.store.tables.causes import CauseNote
+from app.store.tables.results import Latest
+from app.store.tables.tokens import Role
+
+_LONGEST_NOTE = 4000
+
+
+class NoteRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: str = Field(default="", max_length=_LONGEST_NOTE, examples=["Fixed upstream; waiting for a release."])
+    link: str = Field(default="", max_length=2000, description="The upstream issue: an http or https address.")
+
+
+class NoteView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    note: str
+    link: str
+    author: str
+    updated_at: datetime
+
+
+def on(session: Session, key: str | None) -> NoteView | None:
+    return by_cause(session, [key]).get(key) if key else None
+
+
+def by_cause(session: Session, keys: Collection[str] | None = None) -> dict[str, NoteView]:
+    notes = select(CauseNote) if keys is None else select(CauseNote).where(CauseNote.cause.in_(keys))
+    return {note.cause: NoteView.model_validate(note) for note in session.scalars(notes)}
+
+
+def example_of(session: Session, key: str | None) -> int | None:
+    """The id of a result with this cause, while the cause is among the latest results."""
+    return session.scalar(select(Latest.result_id).where(Latest.cause == key).limit(1)) if key else None
+
+
+def require_cause(session: Session, key: str) -> None:
+    if not (re.fullmatch(r"[0-9a-f]{16}", key) and (example_of(session, key) or on(session, key))):
+        raise NotFoundError(f"No cell of the matrix has the cause {key[:100]!r}.")
+
+
+def write(session: Session, actor: Actor, key: str, request: NoteRequest) -> NoteView | None:
+    """With neither a note nor a link, what was there is removed."""
+    actor.require(Role.SUBMITTER, "write a note")
+    require_cause(session, key)
+    note, link = clean(request.note.replace("\r\n", "\n").strip(), _LONGEST_NOTE), request.link.strip()
+    if link and not _is_web_address(link):
+        raise BadInputError("The link must be an address that starts with https:// or http://.")
+    if not note and not link:
+        session.execute(delete(CauseNote).where(CauseNote.cause == key))
+        return None
+    values = {"note": note, "link": link, "author": actor.name, "updated_at": now()}
+    row = upsert(session, CauseNote).values(cause=key, **values)
+    session.execute(row.on_conflict_do_update(index_elements=[CauseNote.cause], set_=values))
+    return NoteView.model_validate(values)
+
+
+def _is_web_address(text: str) -> bool:
+    try:
+        host = urlsplit(text).hostname
+    except ValueError:
+        return False
+    return text.lower().startswith(("https://", "http://")) and bool(host) and is_plain_line(text)

@@ -1,0 +1,121 @@
+"""All that is known of one model: its answer in words, its cells, its revisions and its source."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.rules.answers import Seen, answer
+from app.services import models
+from app.services.filters import Filters
+from app.services.matrix import cells
+from app.services.matrix.scope import Scope, all_columns, in_columns
+from app.services.matrix.shapes import Column, MatrixCell, QueuedCell, Row
+from app.services.requests import DeviceName, ScenarioName
+from app.store import blobs
+from app.store.tables.models import Model, Revision
+from app.store.tables.results import Latest
+from app.store.tables.tokens import Token
+from probe.contract import Device, ModelSource, Scenario
+
+
+class ModelQuery(Filters):
+    revision: int | None = Field(default=None, ge=0, lt=2**63, description="Its id. Left out: the current one.")
+    scenario: ScenarioName = Scenario.DEFAULT
+    device: DeviceName = Device.CPU
+    file: str | None = Field(default=None, description="The file to give as `text`. Left out: the script or config.")
+
+
+class RevisionView(BaseModel):
+    id: int
+    digest: str
+    current: bool = Field(description="Whether it was submitted last, and so is the one in the matrix.")
+    created_at: datetime
+
+
+class Variant(BaseModel):
+    scenario: Scenario
+    device: Device
+
+
+class Overview(BaseModel):
+    id: int
+    name: str
+    owner: str | None = Field(description="The name of the token that first submitted it.")
+    answer: list[str] = Field(description="Where it passes and fails, in a few sentences.")
+    revision: RevisionView
+    source: ModelSource
+    requirements: list[str]
+    repositories: list[str]
+    files: list[str]
+    file: str | None
+    text: str | None = Field(description="The content of `file`, unless it is not text.")
+    variants: list[Variant] = Field(description="The scenarios and devices that have results.")
+    columns: list[Column]
+    cells: list[MatrixCell]
+    queued: list[QueuedCell]
+
+
+def overview(session: Session, model_id: int, query: ModelQuery) -> Overview:
+    model = models.find(session, model_id)
+    revision = (
+        models.current_revision(session, model) if query.revision is None else session.get(Revision, query.revision)
+    )
+    if revision is None or revision.model_id != model.id:
+        raise NotFoundError(f"{model.name} has no revision {query.revision}.")
+    scope = Scope(all_columns(session), query.scenario, query.device)
+    row = row_of(session, revision, scope, summaries=True)
+    cells.add_queued(session, scope, [row])
+    labels = {column.name: column.label for column in scope.columns}
+    source = models.source_of(revision)
+    file = query.file or source.entry
+    ran = select(Latest.scenario, Latest.device).where(Latest.revision_id == revision.id, in_columns(scope.columns))
+    variants = {(scenario, device) for scenario, device in session.execute(ran.distinct())}
+    return Overview(
+        id=model.id,
+        name=model.name,
+        owner=session.scalar(select(Token.name).where(Token.id == model.owner_id)),
+        answer=answer([Seen(labels[c.environment], c.backend, c.verdict, c.passes_with) for c in row.cells]),
+        revision=_view(model, revision),
+        source=source,
+        requirements=revision.requirements,
+        repositories=revision.repositories,
+        files=sorted(revision.files),
+        file=file,
+        text=_text(session, revision, file) if file else None,
+        variants=[Variant(scenario=s, device=d) for d in Device for s in Scenario if (s, d) in variants],
+        columns=list(scope.columns),
+        cells=row.cells,
+        queued=row.queued,
+    )
+
+
+def row_of(session: Session, revision: Revision, scope: Scope, summaries: bool = False) -> Row:
+    row = Row(revision.model_id, revision.id, revision.model.name, models.source_of(revision).kind)
+    cells.fill(session, scope, [row], summaries)
+    return row
+
+
+def revisions(session: Session, model_id: int, limit: int, before: int | None = None) -> list[RevisionView]:
+    """Newest first."""
+    model = models.find(session, model_id)
+    newest = select(Revision).where(Revision.model_id == model.id).order_by(Revision.id.desc()).limit(limit)
+    found = session.scalars(newest if before is None else newest.where(Revision.id < before))
+    return [_view(model, revision) for revision in found]
+
+
+def _view(model: Model, revision: Revision) -> RevisionView:
+    current = revision.digest == model.current_digest
+    return RevisionView(id=revision.id, digest=revision.digest, current=current, created_at=revision.created_at)
+
+
+def _text(session: Session, revision: Revision, file: str) -> str | None:
+    if file not in revision.files:
+        raise NotFoundError(f"This revision has no file {file[:200]!r}.")
+    try:
+        text = blobs.get(session, revision.files[file]).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text

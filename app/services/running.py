@@ -1,0 +1,78 @@
+"""New jobs for a model that is already stored: a result's cell again, or cells that have not been run."""
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, NotFoundError
+from app.services import models, submission
+from app.services.requests import BackendName, DeviceName, ScenarioName
+from app.services.tokens import Actor
+from app.settings import Settings
+from app.store.tables.environments import Track
+from app.store.tables.jobs import Batch, Cell, Job, Lane
+from app.store.tables.models import Revision
+from app.store.tables.results import Result
+from app.store.tables.tokens import Role
+from probe.contract import Device, Scenario
+
+
+class CellsRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    column_id: int = Field(ge=0, lt=2**63, description="The `id` of a column of the matrix.", examples=[1])
+    backends: list[BackendName] = Field(min_length=1, examples=[["export"]])
+    scenario: ScenarioName = Scenario.DEFAULT
+    device: DeviceName = Device.CPU
+
+
+def run_again(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
+    """A new job for the same cell: the same revision in the same environment, reusing nothing."""
+    actor.require(Role.SUBMITTER, "run a cell again")
+    result = session.get(Result, result_id)
+    if result is None:
+        raise NotFoundError(f"There is no result {result_id}.")
+    its_lanes = select(Lane).join(Batch).join(Cell).where(Cell.result_id == result.id)
+    lane = session.scalar(its_lanes.order_by(Cell.id).limit(1))
+    if lane is None:
+        raise BadInputError("The environment of this result has been removed. Submit the model again.")
+    plan = submission.Plan(
+        submission.Selection([models.draft_of(session, result.revision)]),
+        [Track(id=lane.track_id, environment_id=lane.environment_id)],
+        [result.backend],
+        [result.scenario],
+        lane.device,
+        lane.job.timeout_seconds,
+        fresh=True,
+    )
+    return _enqueue_stored(session, settings, actor, plan, result.revision)
+
+
+def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int, request: CellsRequest) -> int:
+    """A new job for some cells of a model's current revision, in what the column points at now."""
+    actor.require(Role.SUBMITTER, "run a cell")
+    revision = models.current_revision(session, models.find(session, model_id))
+    track = session.get(Track, request.column_id)
+    if track is None:
+        raise BadInputError(f"There is no column {request.column_id}. Its environment may have been removed.")
+    plan = submission.Plan(
+        submission.Selection([models.draft_of(session, revision)]),
+        [track],
+        list(dict.fromkeys(request.backends)),
+        [request.scenario],
+        request.device,
+        settings.timeout_seconds,
+        fresh=False,
+    )
+    return _enqueue_stored(session, settings, actor, plan, revision)
+
+
+def _enqueue_stored(
+    session: Session, settings: Settings, actor: Actor, plan: submission.Plan, revision: Revision
+) -> int:
+    submitted = select(Batch.id).join(Lane).join(Job).where(Batch.revision_id == revision.id, Job.by_admin)
+    from_an_admin = bool(session.scalar(select(submitted.exists())))
+    job_id = submission.enqueue(session, settings, actor, plan, revision_ids={revision.model.name: revision.id})
+    # An admin's click does not make someone else's script an admin's, which may run with no sandbox.
+    session.get_one(Job, job_id).by_admin = actor.is_admin and from_an_admin
+    return job_id

@@ -1,0 +1,54 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from app.services import history, models, overviews
+from app.services.matrix.shapes import Row
+from app.services.overviews import ModelQuery
+from app.store.tables.tokens import Role
+from app.web.auth import Reader, Submitter
+from app.web.context import LARGEST_ID, Id, Reading, TheService
+from app.web.pages.browsing import polling
+from app.web.pages.browsing.grid import Grid
+from app.web.pages.rendering import redirect, render
+
+router = APIRouter()
+_RUNS_SHOWN = 15
+_REVISIONS_SHOWN = 20
+_CHARACTERS_SHOWN = 200_000
+
+
+class PageQuery(ModelQuery):
+    before: int | None = Field(default=None, ge=0, le=LARGEST_ID)
+
+
+@router.get("/models/{model_id}")
+def model_page(
+    model_id: Id, query: Annotated[PageQuery, Query()], request: Request, actor: Reader, session: Reading
+) -> Response:
+    model = overviews.overview(session, model_id, query)
+    runs = history.of_model(session, model_id, _RUNS_SHOWN + 1, query.before)
+    revisions = overviews.revisions(session, model_id, _REVISIONS_SHOWN + 1)
+    return render(
+        request,
+        "browsing/model.html",
+        model=model,
+        query=query,
+        row=Row(model.id, model.revision.id, model.name, model.source.kind, model.cells, model.queued),
+        grid=Grid(model.columns, [], may_run=actor.may(Role.SUBMITTER) and model.revision.current),
+        text=model.text and model.text[:_CHARACTERS_SHOWN],
+        runs=runs[:_RUNS_SHOWN],
+        more_runs=len(runs) > _RUNS_SHOWN,
+        revisions=revisions[:_REVISIONS_SHOWN],
+        more_revisions=len(revisions) > _REVISIONS_SHOWN,
+        may_remove=actor.is_admin or actor.token_id == models.find(session, model_id).owner_id,
+        poll=polling.pace(session),
+    )
+
+
+@router.post("/models/{model_id}/remove")
+def remove(model_id: Id, actor: Submitter, service: TheService) -> Response:
+    with service.database.write() as session:
+        models.remove(session, actor, model_id)
+    return redirect("/")

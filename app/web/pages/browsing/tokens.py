@@ -1,0 +1,50 @@
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response
+
+from app.errors import BadInputError
+from app.services import tokens
+from app.services.tokens import Actor
+from app.store.tables.tokens import Role
+from app.web.auth import Admin
+from app.web.context import Id, Service, TheService
+from app.web.pages.rendering import redirect, render
+
+router = APIRouter()
+
+
+@router.get("/tokens")
+def tokens_page(request: Request, actor: Admin, service: TheService) -> Response:
+    return _page(request, service, actor)
+
+
+@router.post("/tokens")
+def create(
+    request: Request,
+    actor: Admin,
+    service: TheService,
+    name: Annotated[str, Form()] = "",
+    role: Annotated[Role, Form()] = Role.SUBMITTER,
+) -> Response:
+    try:
+        with service.database.write() as session:
+            made = tokens.create(session, actor, name, role)
+    except BadInputError as error:
+        return _page(request, service, actor, status=422, problem=str(error), name=name, role=role)
+    response = _page(request, service, actor, made=made)
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@router.post("/tokens/{token_id}/revoke")
+def revoke(token_id: Id, actor: Admin, service: TheService) -> Response:
+    with service.database.write() as session:
+        tokens.revoke(session, actor, token_id)
+    return redirect("/tokens")
+
+
+def _page(request: Request, service: Service, actor: Actor, **changes: Any) -> Response:
+    with service.database.read() as session:
+        found = tokens.list_tokens(session, actor)
+    context: dict[str, Any] = {"problem": None, "made": None, "name": "", "role": Role.SUBMITTER, **changes}
+    return render(request, "browsing/tokens.html", tokens=found, roles=list(Role), **context)

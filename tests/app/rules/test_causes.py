@@ -1,0 +1,78 @@
+import pytest
+
+from app.rules.causes import cause_key, cause_of
+from probe.contract import FINDINGS, Backend, Verdict
+
+
+def key(summary, verdict=Verdict.FAIL, backend=Backend.EXPORT):
+    return cause_key(verdict, backend, summary)
+
+
+@pytest.mark.parametrize(
+    ("template", "one", "other"),
+    [
+        ("RuntimeError: cannot open {}", "/tmp/a1/model.so", "/home/me/.cache/x/b.so"),
+        ('RuntimeError: INTERNAL ASSERT FAILED at "{}, please report', '/pytorch/ir.cpp":1309', '../torch/ir.cpp":12'),
+        ("AssertionError: mode <ProxyTorchDispatchMode object at {}> not registered", "0x7f3a00", "0x55e1c9ab"),
+        ("RuntimeError: shape '{}' is invalid for input of size 12", "[2, -1, 64]", "[7]"),
+        ("RuntimeError: mat1 and mat2 shapes cannot be multiplied ({})", "3x4 and 5x6", "28x512 and 96x8"),
+        ("RuntimeError: Expected size {} but got 3", "8", "1,024"),
+        ("AttributeError: '{}' object has no attribute 'get'", "Qwen3Attention", "MyNet"),
+        ("TypeError: cannot assign a Proxy as buffer {}", "'seen'", "'inv_freq'"),
+        ("RuntimeError: {} is not a leaf", "model.layers.0.mlp", "encoder.block.11.layer.0"),
+        ("Unsupported: hasattr TensorVariable {}", "marker", "size"),
+        ("UserError: Could not guard on data-dependent expression {}", "Eq(u0, 1)", "u3 < 0 (unhinted: u3 < 0)"),
+        ("UserError: a guard on {} failed", "L['x'].size()", "L['kwargs']['input_ids'].size()"),
+        ("RuntimeError: bad value {}", "tensor([1., 2.])", "FakeTensor(..., size=(2, 14), dtype=torch.int64)"),
+        ("RuntimeError: output {} of traced region did not have observable data", "1 ( 0 2 [ Long{3} ])", "2 ( 7 )"),
+        ("{}: cannot trace a generator", "Unsupported", "torch._dynamo.exc.UserError"),
+    ],
+)
+def test_paths_addresses_sizes_and_names_do_not_make_another_cause(template, one, other):
+    assert key(template.format(one)) == key(template.format(other))
+
+
+@pytest.mark.parametrize(
+    ("template", "one", "other"),
+    [
+        ("Unsupported: Dynamic shape operator: Operator `aten.{}.default` depends on data", "nonzero", "unique2"),
+        ("AttributeError: 'Tensor' object has no attribute '{}'", "get", "offsets"),
+        ("AttributeError: '{}' object has no attribute 'shape'", "NoneType", "Proxy"),
+        ("RuntimeError: Found <class '{}'> in output", "transformers.cache_utils.DynamicCache", "torch.Generator"),
+        ("{}", "AssertionError", "IndexError"),
+    ],
+)
+def test_another_operator_attribute_or_kind_of_value_is_another_cause(template, one, other):
+    assert key(template.format(one)) != key(template.format(other))
+
+
+def test_one_error_is_one_cause_through_every_backend_and_on_a_later_call():
+    message = "IndexError: tuple index out of range"
+    later = key(f"raises on other input 1 ([3, 21], mask: None): {message}", Verdict.FRAGILE, Backend.DYNAMO)
+    assert key(message) == key(message, backend=Backend.FX) == later
+
+
+def test_wrong_numbers_share_a_cause_only_when_they_are_the_same():
+    def wrong(value, backend):
+        return key(f"output is {value} at [1] (2 of 2 differ), where eager has 8", Verdict.WRONG, backend)
+
+    assert wrong("12", Backend.DYNAMO) == wrong("12.000001", Backend.INDUCTOR)
+    assert len({wrong(value, Backend.DYNAMO) for value in ("12", "-12", "13", "nan")}) == 4
+
+
+def test_fragile_results_are_grouped_by_backend_and_by_what_shows_them():
+    def fragile(when, path, backend=Backend.JIT_TRACE):
+        return cause_of(
+            Verdict.FRAGILE, backend, f"on {when}, {path} is 1.5 at [0, 3] (9 of 9 differ), where eager has 2"
+        )
+
+    one = fragile("other input 1 ([3, 21], [3, 21])", "output.logits")
+    assert one.title == "jit_trace: on other inputs, an output has other values than in eager"
+    assert one == fragile("padded batch ([2, 9])", "output[0]")
+    others = [fragile("the second call", "output"), fragile("new values", "output"), fragile("new values", "buffer n")]
+    assert len({one, fragile("other input 1 ([2])", "output", Backend.FX), *others}) == 5
+
+
+def test_only_findings_have_a_cause_whatever_their_summary():
+    for summary in ("", "<b>", "(" * 5000, "output is , where eager has ", "\ud800"):
+        assert {verdict for verdict in Verdict if key(summary, verdict)} == FINDINGS

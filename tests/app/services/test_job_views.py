@@ -1,0 +1,79 @@
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from app.services import jobs, models, running, submission, tallies, tokens
+from app.services.running import CellsRequest
+from app.services.tokens import LOCAL_ADMIN
+from app.store.tables.base import now
+from app.store.tables.jobs import Batch, BatchState, Lane
+from app.store.tables.results import JobTally, Result
+from app.store.tables.tokens import Role
+from tests.support.store import add_column, answer_all, script, submit
+
+
+@pytest.fixture(autouse=True)
+def column(database):
+    add_column(database, "2.8", "2.8.0")
+
+
+def view(database, job_id):
+    with database.read() as session:
+        return jobs.view(session, job_id)
+
+
+def add_cells_for(database, name):
+    with database.write() as session:
+        lane = session.scalars(select(Lane)).one()
+        lane.open = True
+        submission.add_batches(session, lane, [models.current_revision(session, models.find(session, name)).id])
+
+
+def test_time_left_follows_the_pace_of_the_results_so_far(database, settings):
+    job_id = submit(database, settings, environments=["2.8"], backends=["fx", "dynamo", "export"])
+    assert view(database, job_id).seconds_left is None
+    answer_all(database)
+    add_cells_for(database, "relu")
+    with database.write() as session:
+        for result in session.scalars(select(Result)):
+            result.created_at = now().replace(microsecond=0, second=0, minute=0) + timedelta(seconds=10 * result.id)
+    assert (view(database, job_id).state, view(database, job_id).seconds_left) == ("running", 30)
+    with database.read() as session:
+        assert [(job.done, job.total, job.seconds_left) for job in jobs.unfinished(session, 5)] == [(3, 6, 30)]
+
+
+def test_a_kept_tally_stands_only_while_the_job_has_the_same_cells(database, settings, monkeypatch):
+    monkeypatch.setattr(tallies, "WORTH_KEEPING", 2)
+    job_id = submit(database, settings, models=[script("a"), script("b")], environments=["2.8"])
+    jobs.keep_tallies(database, [view(database, job_id)])
+    answer_all(database)
+    counted = view(database, job_id)
+    jobs.keep_tallies(database, [counted])
+    assert (view(database, job_id), counted.verdicts) == (counted, {"pass": 2})
+    with database.write() as session:
+        session.execute(update(JobTally).values(reused=99))
+    assert view(database, job_id).reused == 99
+
+    add_cells_for(database, "a")
+    answer_all(database)
+    assert (view(database, job_id).verdicts, view(database, job_id).reused) == ({"pass": 3}, 1)
+    jobs.keep_tallies(database, [view(database, job_id)])
+    with database.write() as session:
+        models.remove(session, LOCAL_ADMIN, "a")
+    assert view(database, job_id).verdicts == {"pass": 1}
+
+
+def test_an_admins_click_does_not_make_a_submitters_script_an_admins(database, settings):
+    with database.write() as session:
+        colleague = tokens.authenticate(session, tokens.create(session, LOCAL_ADMIN, "them", Role.SUBMITTER).secret)
+    submit(database, settings, colleague, models=[script("theirs")], environments=["2.8"])
+    submit(database, settings, models=[script("ours")], environments=["2.8"])
+    trusted = {}
+    with database.write() as session:
+        session.execute(update(Batch).values(state=BatchState.DONE))
+        for name, actor in [("theirs", LOCAL_ADMIN), ("ours", colleague), ("ours", LOCAL_ADMIN)]:
+            cells = CellsRequest(column_id=1, backends=["export"])
+            job_id = running.run_cells(session, settings, actor, models.find(session, name).id, cells)
+            trusted[name, actor.role] = jobs.find(session, job_id).by_admin
+    assert trusted == {("theirs", "admin"): False, ("ours", "submitter"): False, ("ours", "admin"): True}
