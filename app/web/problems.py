@@ -1,6 +1,7 @@
 """The one error format of the REST API, and the status that each kind of refusal gets."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -39,6 +40,13 @@ SECURITY_HEADERS = {
 
 class Problem(BaseModel):
     detail: str = Field(description="What is wrong, in a sentence that can be shown as it is.")
+
+
+# For a router's `responses`.
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request was refused."},
+    503: {"model": Problem, "description": "The database, a package index or the hub is not available."},
+}
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
