@@ -17,16 +17,9 @@ from app.web.api import (
     workers,
 )
 from app.web.auth import READER_REQUIRED
-from app.web.problems import Problem
+from app.web.problems import REFUSALS
 
-router = APIRouter(
-    prefix="/api/v1",
-    dependencies=[READER_REQUIRED],
-    responses={
-        "4XX": {"model": Problem, "description": "The request was refused."},
-        503: {"model": Problem, "description": "The database, a package index or the hub is not available."},
-    },
-)
+router = APIRouter(prefix="/api/v1", dependencies=[READER_REQUIRED], responses=REFUSALS)
 for module in (
     jobs,
     results,
