@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, or_, select, update
+from sqlalchemy.orm import Mapped, Session
 
 from app.store.database import clock
 from app.store.tables.jobs import Batch, BatchState, Cell, Lane
@@ -43,16 +43,21 @@ class Claim:
         return self.losses >= SUSPECT_LOSSES
 
 
+def has_batch(*states: BatchState) -> ColumnElement[bool]:
+    """A condition on Lane that costs the same however long the lane is."""
+    firsts = (_first(Lane.id, state).with_only_columns(Batch.id).correlate(Lane).scalar_subquery() for state in states)
+    return or_(*(first.is_not(None) for first in firsts))
+
+
 def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -> Sequence[Lane]:
-    has_queued = exists().where(Batch.lane_id == Lane.id, Batch.state == BatchState.QUEUED)
+    has_queued = has_batch(BatchState.QUEUED)
     lanes = select(Lane).where(Lane.open, Lane.device == device, has_queued).order_by(Lane.priority, Lane.id)
     return session.scalars(lanes if job_id is None else lanes.where(Lane.job_id == job_id)).all()
 
 
 def claim(session: Session, lane: Lane, worker: str, lease_seconds: float, alone: bool = True) -> Claim | None:
     """`alone` says that the worker is running nothing else."""
-    queued = select(Batch).where(Batch.lane_id == lane.id, Batch.state == BatchState.QUEUED)
-    batch = session.scalar(queued.order_by(Batch.id).limit(1).with_for_update(skip_locked=True, key_share=True))
+    batch = session.scalar(_first(lane.id, BatchState.QUEUED).with_for_update(skip_locked=True, key_share=True))
     if batch is None:
         return None
     if batch.losses >= SUSPECT_LOSSES and not alone:
@@ -95,7 +100,7 @@ def take_back_from(session: Session, dead_workers: Collection[str]) -> int:
 
 
 def close_finished_lanes(session: Session, lane_id: int | None = None) -> None:
-    finished = update(Lane).where(Lane.open, ~exists().where(Batch.lane_id == Lane.id, UNFINISHED)).values(open=False)
+    finished = update(Lane).where(Lane.open, ~has_batch(BatchState.QUEUED, BatchState.RUNNING)).values(open=False)
     session.connection().execute(finished if lane_id is None else finished.where(Lane.id == lane_id))
 
 
@@ -108,6 +113,12 @@ def most_urgent_open(session: Session, lane_ids: Collection[int]) -> int | None:
     return session.scalar(
         select(Lane.priority).where(Lane.id.in_(lane_ids), Lane.open).order_by(Lane.priority).limit(1)
     )
+
+
+def _first(lane_id: int | Mapped[int], state: BatchState) -> Select[Batch]:
+    # As a range and a sort, only the lane's own index can serve it. Given `=`, Postgres reads past every done batch.
+    in_state = select(Batch).where(Batch.lane_id == lane_id, Batch.state.between(state, state))
+    return in_state.order_by(Batch.state, Batch.id).limit(1)
 
 
 def _take_back(session: Session, condition: ColumnElement[bool]) -> int:

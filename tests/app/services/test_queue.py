@@ -93,3 +93,15 @@ def test_cancelling_keeps_results_and_stops_the_rest(database, settings):
     with pytest.raises(LeaseLostError):
         record_first_cell(database, claim)
     assert (state_of(database, job_id), claim_next(database)) == (("cancelled", 1, 4), None)
+
+
+def test_a_batch_that_keeps_losing_its_worker_waits_for_one_that_runs_nothing_else(database, settings):
+    submit(database, settings, models=[script("a"), script("b")])
+    for _ in range(queue.SUSPECT_LOSSES):
+        lost = claim_next(database, "gone")
+        with database.write() as session:
+            queue.take_back_from(session, ["gone"])
+    with pytest.raises(queue.SuspectIsNextError), database.write() as session:
+        queue.claim(session, lost.lane, "busy", 60, alone=False)
+    claim = claim_next(database, "idle")
+    assert (claim.batch_id, claim.is_suspect) == (lost.batch_id, True)
