@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Iterable
 
 from sqlalchemy.orm import Session
 
@@ -14,11 +15,14 @@ def digest_of(content: bytes) -> str:
 
 
 def put(session: Session, content: bytes) -> str:
-    digest = digest_of(content)
-    session.execute(
-        upsert(session, Blob).values(digest=digest, compressed=zlib.compress(content)).on_conflict_do_nothing()
-    )
-    return digest
+    put_all(session, [content])
+    return digest_of(content)
+
+
+def put_all(session: Session, contents: Iterable[bytes]) -> None:
+    by_digest = sorted({digest_of(content): content for content in contents}.items())
+    if rows := [{"digest": digest, "compressed": zlib.compress(content)} for digest, content in by_digest]:
+        session.connection().execute(upsert(session, Blob).on_conflict_do_nothing(), rows)
 
 
 def get(session: Session, digest: str) -> bytes:
