@@ -2,15 +2,16 @@
 
 import json
 import logging
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
 import typer
 
 from app import logs
+from app.rules.text import counted
 from app.services.jobs import JobState, JobView
 from app.services.requests import JobRequest, parse
 from app.services.results import ResultView
@@ -18,7 +19,11 @@ from app.settings import Settings, load_settings
 from cli import exit_codes, report
 from cli.local_job import local_job
 from cli.model_arguments import ModelOptions, Models, model_requests
-from probe.contract import FINDINGS, Backend, Scenario, Verdict
+from cli.options import AsJson, Backends, DeviceOption, Scenarios, Timeout, as_seen_from_anywhere, repeatable, split
+from probe.contract import FINDINGS, Verdict
+
+if TYPE_CHECKING:
+    from cli.gate.judging import Gate
 
 
 class RunningJob(Protocol):
@@ -32,67 +37,94 @@ class RunningJob(Protocol):
 
     def results(self) -> list[ResultView]: ...
 
-
-def _repeatable(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(name, metavar=metavar, help=f"{text} Repeatable.")
-    return option
+    def confirm(self, result_ids: list[int]) -> AbstractContextManager["RunningJob"]: ...
 
 
 def check(
     models: Models,
     environments: Annotated[
         list[str] | None,
-        _repeatable("--env", "E", "2.8, latest (the default), torch==2.8.0,transformers==4.57.3 or a Python's path."),
+        repeatable("--env", "E", "2.8, latest (the default), torch==2.8.0,transformers==4.57.3 or a Python's path."),
     ] = None,
-    backends: Annotated[list[str] | None, _repeatable("--backend", "B", f"{', '.join(Backend)}.")] = None,
-    scenarios: Annotated[list[str] | None, _repeatable("--scenario", "S", f"{', '.join(Scenario)}.")] = None,
-    device: Annotated[str, typer.Option(metavar="D", help="cpu or cuda.")] = "cpu",
-    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="The limit for each cell.")] = None,
+    backends: Backends = None,
+    scenarios: Scenarios = None,
+    device: DeviceOption = "cpu",
+    timeout: Timeout = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored result.")] = False,
     diagnose: Annotated[bool, typer.Option("--diagnose", help="Try workarounds, and find the culprit.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")] = False,
+    as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Run on this server, with CANITRACE_TOKEN.")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name in the matrix.")] = None,
-    requirements: Annotated[
-        list[str] | None, _repeatable("--with", "PACKAGE", "An extra requirement or wheel.")
-    ] = None,
-    includes: Annotated[list[Path] | None, _repeatable("--include", "PATH", "A file or folder for a script.")] = None,
+    requirements: Annotated[list[str] | None, repeatable("--with", "PACKAGE", "An extra requirement or wheel.")] = None,
+    includes: Annotated[list[Path] | None, repeatable("--include", "PATH", "A file or folder for a script.")] = None,
     head: Annotated[str | None, typer.Option(help="A task such as causal-lm, or a transformers class.")] = None,
     real_weights: Annotated[bool, typer.Option("--real-weights", help="Load a hub model's safetensors.")] = False,
     remote_code: Annotated[bool, typer.Option("--remote-code", help="Run a hub repository's own code.")] = False,
+    baseline: Annotated[Path | None, typer.Option(metavar="FILE", help="Fail only on what is worse than this.")] = None,
+    update_baseline: Annotated[bool, typer.Option("--update-baseline", help="Write the results to it.")] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    summary: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary in Markdown.")] = None,
 ) -> None:
     """Capture models, and compare each captured program with eager.
 
     Exits with 0 when nothing is wrong, 1 on a finding, 2 on a bad call and 3 when it could not run.
+    With --baseline, only a regression is a finding.
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
     options = ModelOptions(name, head, real_weights, remote_code, requirements or (), includes or ())
     request = parse(
         JobRequest,
-        environments=[_as_seen_from_anywhere(spec, server) for spec in environments or ["latest"]],
-        backends=_split(backends),
-        scenarios=_split(scenarios),
+        environments=[as_seen_from_anywhere(spec, server) for spec in environments or ["latest"]],
+        backends=split(backends),
+        scenarios=split(scenarios),
         device=device,
         timeout=timeout,
         fresh=fresh,
         diagnose=diagnose,
         models=model_requests(models, options, settings),
     )
+    gate = _gate(baseline, update_baseline, junit, summary)
     with _start(settings, server, request) as job:
-        try:
-            view = report.follow(job.view)
-        except KeyboardInterrupt:
-            typer.echo(f"Job {job.id} is not finished. {job.if_interrupted}", err=True)
-            raise typer.Exit(exit_codes.INTERRUPTED) from None
-        results = job.results()
+        view, results = _followed(job), job.results()
+        cases = gate.judge(results, partial(_confirm, job)) if gate else []
+    if gate:
+        gate.write(cases)
     if as_json:
-        typer.echo(json.dumps({"job": view.id, "results": [result.model_dump(mode="json") for result in results]}))
+        answer = {"job": view.id, "results": [result.model_dump(mode="json") for result in results]}
+        typer.echo(json.dumps(answer | (gate.as_json(cases) if gate else {})))
     else:
         report.print_results(view, results)
+        if gate:
+            gate.print(cases)
     if view.state is JobState.CANCELLED:
         typer.echo(f"Job {view.id} was cancelled after {view.done} of {view.total} cells.", err=True)
-    raise typer.Exit(_exit_code(view, results))
+    if baseline:
+        raise typer.Exit(_exit_code(view, [case.result for case in cases], any(case.fails for case in cases)))
+    raise typer.Exit(_exit_code(view, results, any(result.verdict in FINDINGS for result in results)))
+
+
+def _gate(baseline: Path | None, update: bool, junit: Path | None, summary: Path | None) -> "Gate | None":
+    if not (baseline or update or junit or summary):
+        return None
+    from cli.gate.judging import Gate, GateFiles
+
+    return Gate(GateFiles(baseline, update, junit, summary))
+
+
+def _followed(job: RunningJob) -> JobView:
+    try:
+        return report.follow(job.view)
+    except KeyboardInterrupt:
+        typer.echo(f"Job {job.id} is not finished. {job.if_interrupted}", err=True)
+        raise typer.Exit(exit_codes.INTERRUPTED) from None
+
+
+def _confirm(job: RunningJob, result_ids: list[int]) -> list[ResultView]:
+    typer.echo(f"Running {counted(len(result_ids), 'regression')} again, each in a new process.", err=True)
+    with job.confirm(result_ids) as again:
+        _followed(again)
+        return again.results()
 
 
 def _start(settings: Settings, server: str | None, request: JobRequest) -> AbstractContextManager[RunningJob]:
@@ -104,19 +136,9 @@ def _start(settings: Settings, server: str | None, request: JobRequest) -> Abstr
     return remote_job(settings, server, request)
 
 
-def _as_seen_from_anywhere(spec: str, server: str | None) -> str:
-    """A relative path means this folder, whichever process runs the job. A venv's symlink must stay unresolved."""
-    return os.path.abspath(spec) if server is None and "/" in spec and os.path.exists(spec) else spec  # noqa: PTH100, PTH110
-
-
-def _split(values: Iterable[str] | None) -> list[str]:
-    return [word.strip() for value in values or () for word in value.split(",")]
-
-
-def _exit_code(job: JobView, results: Sequence[ResultView]) -> int:
-    verdicts = {result.verdict for result in results}
-    if verdicts & FINDINGS:
+def _exit_code(job: JobView, results: Sequence[ResultView], failed: bool) -> int:
+    if failed:
         return exit_codes.FINDING
-    if Verdict.ERROR in verdicts or job.state is JobState.CANCELLED or not results:
+    if any(result.verdict is Verdict.ERROR for result in results) or job.state is JobState.CANCELLED or not results:
         return exit_codes.COULD_NOT_RUN
     return exit_codes.NOTHING_WRONG

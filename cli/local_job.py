@@ -1,10 +1,10 @@
-"""A job run through the database that the settings name, by a worker in this process unless a broker is set."""
+"""Jobs run through the database that the settings name, by a worker in this process unless a broker is set."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from app.services import jobs, results, submission
+from app.services import chosen_cells, jobs, results, submission
 from app.services.jobs import JobView
 from app.services.requests import JobRequest
 from app.services.results import ResultView
@@ -12,13 +12,17 @@ from app.services.tokens import LOCAL_ADMIN
 from app.services.wakeups import Wakeups
 from app.settings import Settings
 from app.store.database import Database, open_database
+from cli import report
+from probe.contract import Device
 from workers.worker import Worker
 
 
 @dataclass(frozen=True)
 class LocalJob:
+    settings: Settings
     database: Database
     id: int
+    device: Device
     if_interrupted = "Run the same command again, or `canitrace serve`, to finish it."
 
     def view(self) -> JobView:
@@ -35,19 +39,48 @@ class LocalJob:
                 after = page.next_after
         return found
 
+    def confirm(self, result_ids: list[int]) -> AbstractContextManager["LocalJob"]:
+        def enqueue() -> int:
+            with self.database.write() as session:
+                return chosen_cells.confirm(session, self.settings, LOCAL_ADMIN, self.id, result_ids)
+
+        return running(self.settings, self.database, self.device, enqueue)
+
 
 @contextmanager
-def local_job(settings: Settings, request: JobRequest) -> Iterator[LocalJob]:
-    with closing(open_database(settings)) as database, ExitStack() as cleanup:
+def running(settings: Settings, database: Database, device: Device, enqueue: Callable[[], int]) -> Iterator[LocalJob]:
+    with ExitStack() as cleanup:
         # Made first, so that a missing GPU or sandbox is reported before anything is queued.
-        worker = None if settings.clustered else Worker(settings, database, request.device)
+        worker = None if settings.clustered else Worker(settings, database, device)
         if worker:
             cleanup.callback(worker.stop)
-        plan = submission.plan(database, settings, LOCAL_ADMIN, request)
-        with database.write() as session:
-            job_id = jobs.interrupted(session, plan) or submission.enqueue(session, settings, LOCAL_ADMIN, plan)
+        job_id = enqueue()
         if worker:
             worker.start(only_job=job_id)
         elif settings.broker_url:
-            Wakeups(settings.broker_url).send(request.device, len(plan.tracks) * len(plan.selection.drafts))
-        yield LocalJob(database, job_id)
+            with database.read() as session:
+                batches = jobs.queued_batches(session, job_id).get(device, 0)
+            Wakeups(settings.broker_url).send(device, batches)
+        yield LocalJob(settings, database, job_id, device)
+
+
+def finish(settings: Settings, database: Database, job_id: int | None) -> None:
+    """Runs what is left of a job that is already queued, and shows its progress."""
+    with database.read() as session:
+        device = chosen_cells.device_with_work(session, [job_id])
+    if job_id and device:
+        with running(settings, database, device, lambda: job_id) as job:
+            report.follow(job.view)
+
+
+@contextmanager
+def local_job(settings: Settings, request: JobRequest) -> Iterator[LocalJob]:
+    with closing(open_database(settings)) as database:
+
+        def enqueue() -> int:
+            plan = submission.plan(database, settings, LOCAL_ADMIN, request)
+            with database.write() as session:
+                return jobs.interrupted(session, plan) or submission.enqueue(session, settings, LOCAL_ADMIN, plan)
+
+        with running(settings, database, request.device, enqueue) as job:
+            yield job

@@ -15,7 +15,22 @@ from app.rules.text import clean
 from cli.exit_codes import BAD_CALL, COULD_NOT_RUN
 
 # Each is a file here, with a function of its own name or a group of commands called `app`.
-COMMANDS = ("check", "serve", "worker", "graph", "env", "job", "model", "suite", "token")
+COMMANDS = (
+    "check",
+    "serve",
+    "worker",
+    "bisect",
+    "compare",
+    "graph",
+    "repro",
+    "prune",
+    "env",
+    "job",
+    "model",
+    "suite",
+    "sweep",
+    "token",
+)
 
 
 def build(names: Iterable[str] = COMMANDS) -> typer.Typer:

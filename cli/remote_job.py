@@ -1,7 +1,7 @@
 """A job run by a server, through its REST API."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -39,11 +39,16 @@ class RemoteJob:
             # Only its query: behind a proxy the server may not know its own address, and the token goes to no other.
             query = page["next"].partition("?")[2]
 
+    @contextmanager
+    def confirm(self, result_ids: list[int]) -> Iterator["RemoteJob"]:
+        accepted = call(self.client, "POST", f"jobs/{self.id}/confirm", json={"results": result_ids})
+        yield RemoteJob(self.client, accepted["id"])
+
     def _get(self, path: str) -> Any:
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
-                return _call(self.client, "GET", path)
+                return call(self.client, "GET", path)
             except UnavailableError:
                 if time.monotonic() > deadline:
                     raise
@@ -52,34 +57,44 @@ class RemoteJob:
 
 @contextmanager
 def remote_job(settings: Settings, server: str, request: JobRequest) -> Iterator[RemoteJob]:
+    with connect(settings, server) as client:
+        body = request.model_dump_json(exclude_defaults=True)
+        yield RemoteJob(client, call(client, "POST", "jobs", content=body)["id"])
+
+
+def connect(settings: Settings, server: str) -> httpx.Client:
     if not server.startswith(("http://", "https://")):
         raise BadInputError(f"--server takes a URL such as http://127.0.0.1:8000, not {server!r}.")
     token = settings.token.get_secret_value().strip() if settings.token else ""
     if not token or not (token.isascii() and token.isprintable()):
         raise NotSignedInError("Set CANITRACE_TOKEN to a token of that server.")
     try:
-        client = httpx.Client(
-            base_url=f"{server.rstrip('/')}/api/v1/", headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT
-        )
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        return httpx.Client(base_url=f"{server.rstrip('/')}/api/v1/", headers=headers, timeout=_TIMEOUT)
     except httpx.InvalidURL as error:
         raise BadInputError(f"--server is not a URL: {error}") from error
-    with client:
-        body = request.model_dump_json(exclude_defaults=True)
-        accepted = _call(client, "POST", "jobs", content=body, headers={"Content-Type": "application/json"})
-        yield RemoteJob(client, accepted["id"])
 
 
-def _call(client: httpx.Client, method: str, path: str, **options: Any) -> Any:
+def call(client: httpx.Client, method: str, path: str, **options: Any) -> Any:
+    return _answer(client, method, path, httpx.Response.json, options)
+
+
+def text_at(client: httpx.Client, path: str, **options: Any) -> str:
+    return str(_answer(client, "GET", path, lambda response: response.text, options))
+
+
+def _answer(
+    client: httpx.Client, method: str, path: str, read: Callable[[httpx.Response], Any], options: dict[str, Any]
+) -> Any:
     server = client.base_url.netloc.decode()
     try:
         response = client.request(method, path, **options)
     except httpx.HTTPError as error:
         raise UnavailableError(f"The server {server} cannot be reached: {error}") from error
     try:
-        answer = response.json()
         if response.is_success:
-            return answer
-        message = f"The server refused: {answer['detail']}"
+            return read(response)
+        message = f"The server refused: {response.json()['detail']}"
     except (ValueError, KeyError, TypeError):
         raise UnavailableError(f"{server} answered {response.status_code}, and not as canitrace does.") from None
     refused = response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS

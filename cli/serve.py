@@ -1,4 +1,4 @@
-"""`canitrace serve`: the web service and, with no broker set, a worker."""
+"""`canitrace serve`: the web service, the scheduler and, with no broker set, a worker."""
 
 import errno
 import logging
@@ -30,18 +30,21 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     with_demo: Annotated[bool, typer.Option("--demo", help="Queue the examples on three releases, once.")] = False,
 ) -> None:
-    """Serve the dashboard and the REST API and, unless a broker is set, run jobs too."""
+    """Serve the dashboard and the REST API, start sweeps when due and, unless a broker is set, run jobs too."""
     # Imported here, so that other commands do not wait for them.
     import uvicorn
 
     from app.web.server import create_app
+    from cli.scheduling import start_scheduler, sweeps_in_file
 
     settings = load_settings()
     settings.allowed_hosts.append(host)
     logs.configure(settings)
+    kept_in_file = sweeps_in_file(settings)
     with _listen(host, port) as listener, closing(open_database(settings)) as database, ExitStack() as cleanup:
         wake = Wakeups(settings.broker_url).send if settings.broker_url else _start_workers(settings, database, cleanup)
         app = create_app(settings, database, wake)
+        cleanup.callback(start_scheduler(settings, database, wake, kept_in_file, with_demo).stop)
         _greet(settings, database, _address(host, listener))
         if with_demo:
             threading.Thread(target=_queue_demo, args=(settings, database, wake), name="demo", daemon=True).start()

@@ -3,10 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from packaging.utils import canonicalize_name
-from sqlalchemy import func, insert, select
+from sqlalchemy import case, func, insert, select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, QuotaError, TooLargeError
@@ -28,12 +29,18 @@ from probe.contract import DEFAULT_BACKENDS, Backend, Device, Scenario
 
 # A job above this is bulk work, whoever sent it, and lets smaller ones by.
 LARGE_JOB_CELLS = 1_000
+# What `suite:transformers` counts as against the limits, until a worker has listed it.
+ASSUMED_ARCHITECTURES = 500
 
 
 @dataclass(frozen=True)
 class Selection:
     drafts: list[Draft]
     every_architecture: bool = False
+
+    @property
+    def assumed_size(self) -> int:
+        return len(self.drafts) + ASSUMED_ARCHITECTURES * self.every_architecture
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ def submit(database: Database, settings: Settings, actor: Actor, request: JobReq
 def save_suite(
     database: Database, settings: Settings, actor: Actor, name: str, requests: Sequence[ModelRequest]
 ) -> suites.SuiteView:
-    selection = _select_models(database, settings, actor, requests)
+    selection = select_models(database, settings, actor, requests)
     if selection.every_architecture:
         raise BadInputError(f"suite:{suites.EVERY_ARCHITECTURE} differs between environments, so no suite can hold it.")
     with database.write() as session:
@@ -79,32 +86,43 @@ def save_suite(
 
 def plan(database: Database, settings: Settings, actor: Actor, request: JobRequest) -> Plan:
     """May use the network, so it holds no transaction."""
-    actor.require(Role.SUBMITTER, "submit a job")
     specs = list(dict.fromkeys(request.environments))
+    check_environments(settings, actor, specs)
+    planned = plan_without_tracks(database, settings, actor, request, len(specs))
+    tracks = {track.id: track for track in (environments.resolve(database, settings, spec) for spec in specs)}
+    return replace(planned, tracks=list(tracks.values()))
+
+
+def plan_without_tracks(
+    database: Database, settings: Settings, actor: Actor, request: JobRequest, columns: int, also: Sequence[Draft] = ()
+) -> Plan:
+    """Stores nothing."""
+    selection = select_models(database, settings, actor, request.models, also)
+    backends = list(dict.fromkeys(request.backends or DEFAULT_BACKENDS))
+    scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
+    check_size(settings, selection.assumed_size * columns * len(backends) * len(scenarios))
+    timeout = request.timeout or settings.timeout_seconds
+    return Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
+
+
+def check_environments(settings: Settings, actor: Actor, specs: Sequence[str]) -> None:
+    actor.require(Role.SUBMITTER, "submit a job")
     for spec in map(parse_spec, specs):
         if spec.interpreter:
             actor.require(Role.ADMIN, "adopt an interpreter")
-        _check_packages(settings, actor, spec.packages)
-    selection = _select_models(database, settings, actor, request.models)
-    backends = list(dict.fromkeys(request.backends or DEFAULT_BACKENDS))
-    scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
-    _check_size(settings, len(selection.drafts) * len(specs) * len(backends) * len(scenarios))
-    tracks = {track.id: track for track in (environments.resolve(database, settings, spec) for spec in specs)}
-    timeout = request.timeout or settings.timeout_seconds
-    return Plan(
-        selection, list(tracks.values()), backends, scenarios, request.device, timeout, request.fresh, request.diagnose
-    )
+        check_packages(settings, actor, spec.packages)
 
 
-def _select_models(database: Database, settings: Settings, actor: Actor, requests: Sequence[ModelRequest]) -> Selection:
+def select_models(
+    database: Database, settings: Settings, actor: Actor, requests: Sequence[ModelRequest], also: Sequence[Draft] = ()
+) -> Selection:
     drafts: dict[str, Draft] = {}
-    for request in requests:
-        for draft in _drafts_for(database, settings, actor, request):
-            if any(text.startswith("wheel:") for text in draft.requirements):
-                actor.require(Role.ADMIN, "install a wheel of your own")
-            _check_packages(settings, actor, [requirement_name(text) for text in draft.requirements])
-            if drafts.setdefault(draft.name, draft).digest != draft.digest:
-                raise BadInputError(f"Two different models are named {draft.name!r}. Rename one.")
+    for draft in chain(*(_drafts_for(database, settings, actor, request) for request in requests), also):
+        if any(text.startswith("wheel:") for text in draft.requirements):
+            actor.require(Role.ADMIN, "install a wheel of your own")
+        check_packages(settings, actor, [requirement_name(text) for text in draft.requirements])
+        if drafts.setdefault(draft.name, draft).digest != draft.digest:
+            raise BadInputError(f"Two different models are named {draft.name!r}. Rename one.")
     every_architecture = any(request.suite == suites.EVERY_ARCHITECTURE for request in requests)
     if not drafts and not every_architecture:
         raise BadInputError("There are no models in that suite.")
@@ -120,7 +138,8 @@ def enqueue(
     revision_ids: dict[str, int] | None = None,
 ) -> int:
     """With `revision_ids`, by model name, those stored revisions are run and no model's current revision changes."""
-    _check_quota(session, settings, actor, plan.cell_count)
+    cells_of_a_model = len(plan.tracks) * len(plan.backends) * len(plan.scenarios)
+    check_quota(session, settings, actor, plan.selection.assumed_size * cells_of_a_model)
     revision_ids = revision_ids or models.store(session, plan.selection.drafts, actor.token_id)
     selection = plan.selection
     job = Job(
@@ -173,7 +192,7 @@ def add_cells(session: Session, lane: Lane, batch_ids: Sequence[int]) -> None:
         session.connection().execute(insert(Cell), cells)
 
 
-def _check_size(settings: Settings, cell_count: int) -> None:
+def check_size(settings: Settings, cell_count: int) -> None:
     if cell_count > settings.max_cells_per_job:
         raise TooLargeError(
             f"This job has {cell_count:,} cells; the limit is {settings.max_cells_per_job:,} "
@@ -196,22 +215,23 @@ def _drafts_for(database: Database, settings: Settings, actor: Actor, request: M
         yield from drafts
 
 
-def _check_packages(settings: Settings, actor: Actor, names: Sequence[str]) -> None:
+def check_packages(settings: Settings, actor: Actor, names: Sequence[str]) -> None:
     allowed = {canonicalize_name(name) for name in settings.allowed_packages}
     for name in names:
         if name not in allowed:
             actor.require(Role.ADMIN, f"install {name}, which is not in CANITRACE_ALLOWED_PACKAGES")
 
 
-def _check_quota(session: Session, settings: Settings, actor: Actor, new_cells: int) -> None:
+def check_quota(session: Session, settings: Settings, actor: Actor, new_cells: int) -> None:
     if actor.token_id is None:
         return
     # Counted by batch, which keeps this quick with a long queue.
-    per_job = select(Lane.job_id, func.count().label("batches")).join(Batch).where(Lane.open, UNFINISHED)
+    models_in = case((Batch.revision_id.is_(None), ASSUMED_ARCHITECTURES), else_=1)
+    per_job = select(Lane.job_id, func.sum(models_in).label("batches")).join(Batch).where(Lane.open, UNFINISHED)
     counted = per_job.group_by(Lane.job_id).subquery()
     theirs = select(Job, counted.c.batches).join(counted, counted.c.job_id == Job.id)
     rows = session.execute(theirs.where(Job.submitter_id == actor.token_id))
-    queued = sum(batches * len(job.backends) * len(job.scenarios) for job, batches in rows)
+    queued = sum(int(batches) * len(job.backends) * len(job.scenarios) for job, batches in rows)
     if queued + new_cells > settings.max_queued_cells:
         raise QuotaError(
             f"This token has {queued:,} cells queued, and {new_cells:,} more would pass the limit of "

@@ -1,0 +1,121 @@
+"""The baseline file of a CI gate, and how a run stands against it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from app.errors import BadInputError
+from app.rules.causes import cause_key
+from app.rules.changes import ChangeKind, Difference, Side, compare, is_regression
+from app.rules.reviews import NOT_REPEATED
+from app.rules.saved_text import decode
+from probe.contract import Backend, Device, Scenario, Verdict
+
+Key = tuple[str, str, str, str, str]
+_NEW = Difference(ChangeKind.NOT_COMPARABLE, "It is not in the baseline.")
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model: str
+    environment: str
+    backend: Backend
+    scenario: Scenario = Scenario.DEFAULT
+    device: Device = Device.CPU
+    verdict: Verdict
+    # Only of what raised: other summaries hold numbers that move from run to run.
+    error: str | None = None
+    breaks: int = Field(default=0, ge=0)
+    torch: str | None = None
+    transformers: str | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.model, self.environment, self.backend, self.scenario, self.device
+
+    @property
+    def side(self) -> Side:
+        """With no revision: the gate is there to catch what an edit of the model breaks."""
+        return Side(self.verdict, cause_key(self.verdict, self.backend, self.error or ""), self.breaks)
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1]
+    cells: list[Entry]
+
+
+@dataclass(frozen=True)
+class Standing:
+    before: Entry | None
+    after: Entry
+    difference: Difference | None
+
+    @property
+    def kind(self) -> ChangeKind | None:
+        return self.difference.kind if self.difference else None
+
+
+def parse(content: bytes, name: str) -> list[Entry]:
+    try:
+        fields = json.loads(decode(content, name))
+        if not isinstance(fields, dict):
+            raise BadInputError(f"{name} is not a baseline: it must be a JSON object with `format` and `cells`.")
+        cells = _File.model_validate(fields).cells
+    except json.JSONDecodeError as error:
+        raise BadInputError(f"{name}, line {error.lineno}, column {error.colno}: {error.msg}.") from error
+    except RecursionError as error:
+        raise BadInputError(f"{name} is not a baseline: it is nested too deeply.") from error
+    except ValidationError as error:
+        raise BadInputError(f"{name}: {'; '.join(map(_describe, error.errors()[:5]))}") from error
+    for key, times in Counter(cell.key for cell in cells).items():
+        if times > 1:
+            raise BadInputError(f"{name} has {times} cells for {', '.join(key)}. Keep one.")
+    return cells
+
+
+def write(entries: Iterable[Entry]) -> str:
+    """A line for each cell, in a fixed order, so that a diff shows just what changed."""
+    cells = (each.model_dump(mode="json", exclude_defaults=True) for each in sorted(entries, key=lambda each: each.key))
+    lines = ",\n".join(f"    {json.dumps(cell, ensure_ascii=False)}" for cell in cells)
+    return f'{{\n  "format": 1,\n  "cells": [\n{lines}\n  ]\n}}\n'
+
+
+def aligned(baseline: Sequence[Entry], now: Sequence[Entry]) -> list[Entry]:
+    """Where one environment has taken the place of one other, as in an upgrade, it is held to that one's cells."""
+    old, new = {each.environment for each in baseline}, {each.environment for each in now}
+    if len(old - new) != 1 or len(new - old) != 1:
+        return list(baseline)
+    renamed = {"environment": (new - old).pop()}
+    return [each if each.environment in new else each.model_copy(update=renamed) for each in baseline]
+
+
+def standings(baseline: Sequence[Entry], now: Sequence[Entry], again: Sequence[Entry] = ()) -> list[Standing]:
+    """`again` holds the regressions, as they came out when run once more."""
+    earlier, repeats = {each.key: each for each in aligned(baseline, now)}, {each.key: each for each in again}
+    found = []
+    for first in now:
+        before, after = earlier.get(first.key), repeats.get(first.key, first)
+        difference = compare(before.side, after.side) if before else _NEW
+        if before and after is not first and after.side.is_answer and not is_regression(before.side, after.side):
+            difference = NOT_REPEATED
+        found.append(Standing(before, after, difference))
+    return found
+
+
+def updated(baseline: Sequence[Entry], now: Sequence[Entry]) -> list[Entry]:
+    """Cells that were not run, or gave no answer, stay as they were."""
+    return list({each.key: each for each in [*aligned(baseline, now), *now] if each.side.is_answer}.values())
+
+
+def _describe(problem: Any) -> str:
+    match problem["loc"]:
+        case "cells", int(index), *rest:
+            return ", ".join([f"cell {index + 1}", *map(str, rest)]) + f": {problem['msg']}"
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"

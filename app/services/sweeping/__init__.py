@@ -1,0 +1,1 @@
+"""Sweeps and what they find; comparing two environments; bisecting."""

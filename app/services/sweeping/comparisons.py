@@ -1,0 +1,147 @@
+"""The answer to "Can I upgrade?", from stored results."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.rules.blame import Blame
+from app.rules.changes import WORKING, ChangeKind
+from app.rules.reviews import Observation
+from app.rules.text import counted
+from app.services.filters import MOST_ON_A_PAGE
+from app.services.sweeping import observations
+from app.services.sweeping.observations import Brief, CellName
+from app.services.sweeping.pairings import FollowUp, Pairing, Row, Scope
+from app.store.tables.environments import Track
+from app.store.tables.models import Model, Revision
+from app.store.tables.results import Setup
+
+
+class Column(BaseModel):
+    name: str
+    torch: str | None
+    transformers: str | None
+
+
+class PackageChange(BaseModel):
+    name: str
+    before: str | None
+    after: str | None
+
+
+class ComparedCell(CellName):
+    kind: ChangeKind | None = Field(description="Null when nothing has changed.")
+    reason: str | None
+    before: Brief | None
+    after: Brief | None
+    confirmed: bool = Field(description="Whether the later side has been run again in a brand-new process.")
+    blame: Blame | None = Field(description="Known once the two mixed pairs have been run.")
+
+
+class Comparison(BaseModel):
+    before: Column
+    after: Column
+    answer: str
+    blocking: int = Field(description="Regressions, and cells that worked and are no longer available.")
+    compared: int = Field(description="The cells that can be compared: those that ran on both sides.")
+    same: int
+    counts: dict[ChangeKind, int]
+    packages: list[PackageChange] = Field(description="Those that differ.")
+    both_changed: bool = Field(description="Whether torch and transformers both differ.")
+    to_run: dict[FollowUp, int] = Field(description="How many cells each follow-up would look into.")
+    total: int = Field(description="The length of `cells`, over all pages.")
+    cells: list[ComparedCell]
+
+
+DIFFERENCES = tuple(kind for kind in ChangeKind if kind is not ChangeKind.NOT_COMPARABLE)
+EVERYTHING = (*ChangeKind, None)
+
+
+class ComparisonQuery(Scope):
+    show: ChangeKind | Literal["differences", "all"] = "differences"
+    limit: int = Field(default=100, ge=1, le=MOST_ON_A_PAGE)
+    offset: int = Field(default=0, ge=0, le=10**12)
+
+    @property
+    def kinds(self) -> Collection[ChangeKind | None]:
+        if isinstance(self.show, ChangeKind):
+            return [self.show]
+        return DIFFERENCES if self.show == "differences" else EVERYTHING
+
+
+def compare(
+    session: Session, scope: Scope, kinds: Collection[ChangeKind | None], limit: int | None, offset: int = 0
+) -> Comparison:
+    """The most pressing first. Among `kinds`, None stands for cells that are the same on both sides."""
+    pairing = Pairing(session, scope)
+    rows, tally = pairing.rows, Counter(row.kind for row in pairing.rows)
+    names = dict(session.execute(select(Revision.id, Model.name).join(Model)).all())
+    shown = [row for row in rows if row.kind in kinds]
+    shown.sort(key=lambda row: (EVERYTHING.index(row.kind), names[row.cell.revision_id], row.cell))
+    page = shown[offset : None if limit is None else offset + limit]
+    lost = sum(row.kind is ChangeKind.REMOVED and row.before.side.verdict in WORKING for row in rows if row.before)
+    compared = len(rows) - tally[ChangeKind.NOT_COMPARABLE]
+    to_run = {each: len(pairing.cells_for(each)) for each in FollowUp}
+    return Comparison(
+        before=_column(pairing.before),
+        after=_column(pairing.after),
+        answer=_answer(compared, tally[ChangeKind.REGRESSED], lost, to_run[FollowUp.MISSING]),
+        blocking=tally[ChangeKind.REGRESSED] + lost,
+        compared=compared,
+        same=tally[None],
+        counts={kind: tally[kind] for kind in ChangeKind if tally[kind]},
+        packages=_package_changes(session, rows),
+        both_changed=bool(pairing.mixed_pairs),
+        to_run=to_run,
+        total=len(shown),
+        cells=[
+            cell for start in range(0, len(page), 1000) for cell in _cells(session, pairing, page[start : start + 1000])
+        ],
+    )
+
+
+def _answer(compared: int, regressed: int, lost: int, missing: int) -> str:
+    unknown = f" Nothing is known of {counted(missing, 'cell')} more." if missing and compared else ""
+    if not compared:
+        return "Not known: no cell has run on both sides."
+    if not regressed and not lost:
+        return f"Yes, as far as has been run: nothing gets worse in the {counted(compared, 'cell')} compared.{unknown}"
+    harms = [f"{regressed:,} regressed"] * bool(regressed) + [f"{lost:,} worked and can no longer be run"] * bool(lost)
+    return f"Not as it is: of {counted(compared, 'cell')} compared, {', and '.join(harms)}.{unknown}"
+
+
+def _column(track: Track) -> Column:
+    return Column(name=track.name, torch=track.environment.torch, transformers=track.environment.transformers)
+
+
+def _cells(session: Session, pairing: Pairing, rows: list[Row]) -> Iterable[ComparedCell]:
+    results = observations.load(session, (side.result_id for row in rows for side in (row.before, row.after) if side))
+    for row in rows:
+        before, after = (results[side.result_id] if side else None for side in (row.before, row.after))
+        yield ComparedCell(
+            **observations.cell_name(next(filter(None, (after, before)))),
+            kind=row.kind,
+            reason=row.difference.reason if row.difference else None,
+            before=observations.brief(before, pairing.before.name) if before else None,
+            after=observations.brief(after, pairing.after.name) if after else None,
+            confirmed=row.confirmed,
+            blame=pairing.blame_for(row),
+        )
+
+
+def _package_changes(session: Session, rows: list[Row]) -> list[PackageChange]:
+    old, new = _packages(session, (row.before for row in rows)), _packages(session, (row.after for row in rows))
+    leading = {"torch": 0, "transformers": 1, "python": 2}
+    names = sorted(old | new, key=lambda name: (leading.get(name, 3), name)) if old and new else []
+    return [PackageChange(name=n, before=old.get(n), after=new.get(n)) for n in names if old.get(n) != new.get(n)]
+
+
+def _packages(session: Session, column: Iterable[Observation | None]) -> dict[str, str]:
+    """What most of its cells ran with, as some models bring packages of their own."""
+    commonest = Counter(each.setup_id for each in column if each and each.side.is_answer).most_common(1)
+    setup = session.get_one(Setup, commonest[0][0]) if commonest else None
+    return {"python": setup.python, **setup.packages} if setup else {}

@@ -1,0 +1,194 @@
+"""What a sweep is, and making, changing, pausing and removing one."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import BadInputError, NotFoundError, unknown
+from app.rules.addresses import check_web_address
+from app.rules.schedules import Schedule, check_cron, check_timezone
+from app.rules.text import is_plain_line
+from app.services import models, submission
+from app.services.requests import JobRequest, ModelRequest
+from app.services.submission import Plan
+from app.services.sweeping import columns
+from app.services.tokens import LOCAL_ADMIN, Actor
+from app.settings import Settings
+from app.store.database import Database, clock, upsert
+from app.store.tables.sweeps import ShippedSweep, Sweep
+from app.store.tables.tokens import Role
+
+DEFAULT_SAMPLE = 20
+
+
+def _checked_by(check: Callable[[str], str]) -> AfterValidator:
+    def validate(text: str) -> str:
+        try:
+            return check(text)
+        except BadInputError as error:
+            raise ValueError(str(error)) from error
+
+    return AfterValidator(validate)
+
+
+def _one_line(text: str) -> str:
+    if not 0 < len(text.strip()) <= 200 or not is_plain_line(text):
+        raise BadInputError("A name is one line of 1 to 200 characters.")
+    return text.strip()
+
+
+Name = Annotated[str, _checked_by(_one_line)]
+
+
+class SweepJob(JobRequest):
+    """A job, whose `environments` may also hold `last:N`."""
+
+    models: list[ModelRequest] = Field(default=[])
+    stored_models: list[Name] = Field(default=[], description="Models by name, as they are at each run.")
+
+    @model_validator(mode="after")
+    def _has_a_model(self) -> Self:
+        if not self.models and not self.stored_models:
+            raise ValueError("A sweep needs at least one model in `models` or `stored_models`.")
+        return self
+
+
+class SweepRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name
+    cron: Annotated[str, _checked_by(check_cron)] = Field(examples=["0 3 * * *"])
+    timezone: Annotated[str, _checked_by(check_timezone)] = "UTC"
+    job: SweepJob
+    sample: int = Field(default=DEFAULT_SAMPLE, ge=0, le=10_000, description="Unchanged cells to run again each time.")
+    paused: bool | None = Field(default=None, description="Left out, an existing sweep stays as it is.")
+    webhook: Annotated[str, AfterValidator(lambda text: text.strip() and check_web_address(text))] | None = Field(
+        default=None, description="For admins. Left out, it stays as it is; an empty one removes it."
+    )
+
+
+NIGHTLY = SweepRequest(
+    name="nightly",
+    cron="0 3 * * *",
+    job=SweepJob(models=[ModelRequest(suite="examples"), ModelRequest(suite="popular")], environments=["last:4"]),
+)
+
+
+def find(session: Session, id_or_name: int | str, lock: bool = False) -> Sweep:
+    by_id = isinstance(id_or_name, int)
+    query = select(Sweep).where((Sweep.id if by_id else Sweep.name) == id_or_name)
+    sweep = session.scalar(query.with_for_update(key_share=True) if lock else query)
+    if sweep is None and by_id:
+        raise NotFoundError(f"There is no sweep {id_or_name}.")
+    if sweep is None:
+        raise NotFoundError(str(unknown("sweep", str(id_or_name), session.scalars(select(Sweep.name)))))
+    return sweep
+
+
+def create(database: Database, settings: Settings, actor: Actor, request: SweepRequest) -> int:
+    check(database, settings, actor, request)
+    with database.write() as session:
+        if not _add(session, actor, request):
+            raise _name_taken(request.name)
+        return _change(session, actor, request.name, request)
+
+
+def update(database: Database, settings: Settings, actor: Actor, sweep_id: int, request: SweepRequest) -> None:
+    check(database, settings, actor, request)
+    with database.write() as session:
+        if session.scalar(select(Sweep.id).where(Sweep.name == request.name, Sweep.id != sweep_id)):
+            raise _name_taken(request.name)
+        _change(session, actor, sweep_id, request)
+
+
+def apply(database: Database, settings: Settings, actor: Actor, requests: Sequence[SweepRequest]) -> list[int]:
+    """Makes or changes each, by its name. If one is refused, none is."""
+    for name, times in Counter(request.name for request in requests).items():
+        if times > 1:
+            raise BadInputError(f"Two sweeps have the name {name!r}.")
+    for request in requests:
+        try:
+            check(database, settings, actor, request)
+        except BadInputError as error:
+            raise BadInputError(f"In the sweep {request.name!r}: {error}") from error
+    ids = {}
+    with database.write() as session:
+        # In name order, so that two web processes never take their row locks in opposite orders.
+        for request in sorted(requests, key=lambda each: each.name):
+            _add(session, actor, request)
+            ids[request.name] = _change(session, actor, request.name, request)
+    return [ids[request.name] for request in requests]
+
+
+def ship_nightly(session: Session, paused: bool) -> None:
+    """Once for a database: whatever is done to it afterwards stands."""
+    first = upsert(session, ShippedSweep).values(name=NIGHTLY.name).on_conflict_do_nothing()
+    if session.scalar(first.returning(ShippedSweep.name)) and _add(session, LOCAL_ADMIN, NIGHTLY):
+        _change(session, LOCAL_ADMIN, NIGHTLY.name, NIGHTLY.model_copy(update={"paused": paused}))
+
+
+def set_paused(session: Session, actor: Actor, id_or_name: int | str, paused: bool) -> Sweep:
+    """A run that is under way goes on, and what fell due during a pause is not made up for."""
+    sweep = find(session, id_or_name, lock=True)
+    actor.require_owner(sweep.owner_id, "pause or resume this sweep")
+    sweep.next_due = None if paused else sweep.next_due or schedule_of(sweep).next_after(clock(session))
+    return sweep
+
+
+def schedule_of(sweep: Sweep) -> Schedule:
+    return Schedule(sweep.cron, sweep.timezone)
+
+
+def plan_without_tracks(database: Database, settings: Settings, actor: Actor, job: SweepJob) -> Plan:
+    columns.check_rights(settings, actor, job.environments)
+    with database.read() as session:
+        revisions = [models.current_revision(session, models.find(session, name)) for name in job.stored_models]
+        stored = [models.draft_of(session, revision) for revision in revisions]
+    return submission.plan_without_tracks(database, settings, actor, job, columns.count(job.environments), stored)
+
+
+def check(database: Database, settings: Settings, actor: Actor, request: SweepRequest) -> None:
+    """Refuses now what would otherwise fail in the night. Stores nothing."""
+    if request.webhook:
+        actor.require(Role.ADMIN, "have this server call an address")
+    try:
+        plan_without_tracks(database, settings, actor, request.job)
+        columns.check_they_exist(database, settings, request.job.environments)
+    except NotFoundError as error:
+        # What is missing is something that the sweep names, not the sweep.
+        raise BadInputError(str(error)) from error
+
+
+def _add(session: Session, actor: Actor, request: SweepRequest) -> bool:
+    """False if the name is taken."""
+    schedule = Schedule(request.cron, request.timezone)
+    new = upsert(session, Sweep).values(
+        **request.model_dump(include={"name", "cron", "timezone", "sample"}),
+        job={},
+        webhook_secret=secrets.token_hex(24),
+        owner_id=actor.token_id,
+        next_due=schedule.next_after(clock(session)),
+    )
+    return session.scalar(new.on_conflict_do_nothing().returning(Sweep.id)) is not None
+
+
+def _change(session: Session, actor: Actor, id_or_name: int | str, request: SweepRequest) -> int:
+    sweep = find(session, id_or_name, lock=True)
+    actor.require_owner(sweep.owner_id, f"change the sweep {sweep.name!r}")
+    paused = sweep.next_due is None if request.paused is None else request.paused
+    if schedule_of(sweep) != Schedule(request.cron, request.timezone):
+        sweep.cron, sweep.timezone, sweep.next_due = request.cron, request.timezone, None
+    sweep.name, sweep.sample, sweep.owner_id = request.name, request.sample, actor.token_id
+    sweep.job = request.job.model_dump(mode="json", exclude_defaults=True)
+    if request.webhook is not None:
+        sweep.webhook = request.webhook or None
+    return set_paused(session, actor, sweep.id, paused).id
+
+
+def _name_taken(name: str) -> BadInputError:
+    return BadInputError(f"name: there is already a sweep named {name!r}.")

@@ -1,0 +1,89 @@
+"""Reads what the review of a run goes by. Only the models in which something differs are read."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Select, and_, select, union
+from sqlalchemy.orm import Session
+
+from app.rules.reviews import CellKey, Evidence, Observation, Place
+from app.services import environments, workers
+from app.services.chosen_cells import KEY_COLUMNS, Chosen
+from app.services.sweeping.observations import OBSERVED, observation
+from app.store.tables.base import now
+from app.store.tables.environments import Environment, Track
+from app.store.tables.jobs import Batch, Cell, Job, Lane
+from app.store.tables.models import Revision
+from app.store.tables.results import Result, Setup
+from app.store.tables.sweeps import Run, Seen
+from probe.contract import Verdict
+
+# Running a newer result again says little, and would keep a frequent sweep busy for ever.
+SAMPLE_AGE = timedelta(hours=1)
+_PLACE = (Revision.model_id, Lane.track_id, Cell.backend, Cell.scenario, Lane.device)
+_SEEN_PLACE = (Seen.model_id, Seen.track_id, Seen.backend, Seen.scenario, Seen.device)
+
+
+def gather(session: Session, run: Run, job: Job) -> Evidence:
+    differing = Seen.result_id.is_distinct_from(Cell.result_id) | Seen.unconfirmed
+    rechecked = select(Revision.model_id).join(Batch).join(Lane).where(Lane.job_id == run.recheck_job_id)
+    model_ids = sorted(session.scalars(union(_cells(run, Revision.model_id).where(differing), rechecked)))
+    answers, seen, unconfirmed = {}, {}, set()
+    for start in range(0, len(model_ids), 500):
+        some = model_ids[start : start + 500]
+        ran = _cells(run, Lane.environment_id, *_PLACE, *OBSERVED).join(Result, Result.id == Cell.result_id).join(Setup)
+        for environment_id, *row in session.execute(ran.where(Revision.model_id.in_(some)).order_by(Cell.id)):
+            answers[Place(*row[:5])] = observation(environment_id, row[5:])
+        kept = (
+            select(Seen.unconfirmed, Seen.environment_id, *_SEEN_PLACE, *OBSERVED).join_from(Seen, Result).join(Setup)
+        )
+        for flag, environment_id, *row in session.execute(
+            kept.where(Seen.sweep_id == run.sweep_id, Seen.model_id.in_(some))
+        ):
+            seen[Place(*row[:5])] = observation(environment_id, row[5:])
+            if flag:
+                unconfirmed.add(Place(*row[:5]))
+    lacked = [set(worker.lacks) for worker in workers.list_workers(session)]
+    return Evidence(
+        list(columns_of(session, job)),
+        job.timeout_seconds,
+        answers,
+        seen,
+        unconfirmed,
+        rechecked=_answers(session, run.recheck_job_id),
+        confirmed=_answers(session, run.confirm_job_id),
+        gone=set.intersection(*lacked) if lacked else (),
+    )
+
+
+def columns_of(session: Session, job: Job) -> dict[int, str]:
+    """Names by track id, in the order of the versions that the job ran on."""
+    ran = select(Track.id, Track.name, Environment).join_from(Lane, Track).where(Lane.job_id == job.id)
+    rows = session.execute(ran.join(Environment, Environment.id == Lane.environment_id))
+    as_they_were = [Track(id=track_id, name=name, environment=environment) for track_id, name, environment in rows]
+    return {track.id: track.name for track in sorted(as_they_were, key=environments.version_key)}
+
+
+def sample(session: Session, run: Run, size: int) -> list[Chosen]:
+    """The unchanged cells that were run longest ago, so each gets its turn. No environment is built for them."""
+    if not size:
+        return []
+    asked = session.scalars(select(Lane.environment_id).where(Lane.job_id == run.job_id).distinct()).all()
+    built = [each for each in asked if not environments.needs_download(session, each)]
+    unchanged = _cells(run, Lane.track_id, *KEY_COLUMNS).join(Result, Result.id == Cell.result_id)
+    unchanged = unchanged.where(Cell.reused, Seen.result_id == Cell.result_id, Lane.environment_id.in_(built))
+    telling = unchanged.where(Result.verdict != Verdict.UNAVAILABLE, Result.created_at < now() - SAMPLE_AGE)
+    rows = session.execute(telling.order_by(Result.id).limit(size))
+    return list({CellKey(*key): track_id for track_id, *key in rows}.items())
+
+
+def _cells(run: Run, *columns: Any) -> Select[*tuple[Any, ...]]:
+    its_place = [ours == theirs for ours, theirs in zip(_SEEN_PLACE, _PLACE, strict=True)]
+    cells = select(*columns).join_from(Cell, Batch).join(Lane).join(Revision, Revision.id == Batch.revision_id)
+    return cells.outerjoin(Seen, and_(Seen.sweep_id == run.sweep_id, *its_place)).where(Cell.job_id == run.job_id)
+
+
+def _answers(session: Session, job_id: int | None) -> dict[CellKey, Observation | None]:
+    cells = select(*KEY_COLUMNS, *OBSERVED).join_from(Cell, Batch).join(Lane).where(Cell.job_id == job_id)
+    rows = session.execute(cells.outerjoin(Result, Result.id == Cell.result_id).outerjoin(Setup))
+    return {CellKey(*row[:5]): observation(row[1], row[5:]) if row[5] else None for row in rows}

@@ -1,0 +1,88 @@
+"""Results in the two short forms that comparing them takes: for the rules, and for a reader."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import case, func, select
+from sqlalchemy.orm import Session, defer, lazyload
+
+from app.rules.changes import Side
+from app.rules.reviews import CellKey, Observation
+from app.store.tables.results import Result, Setup
+from probe.contract import Backend, Device, Scenario, Verdict
+
+_BREAKS = case((Result.verdict == Verdict.PARTIAL, func.json_array_length(Result.details["breaks"])), else_=0)
+# For a query that joins Result and Setup.
+OBSERVED: tuple[Any, ...] = (
+    Result.id,
+    Result.revision_id,
+    Result.backend,
+    Result.scenario,
+    Setup.device,
+    Result.setup_id,
+    Result.seconds,
+    Result.verdict,
+    Result.cause,
+    _BREAKS,
+    Setup.probe,
+    Result.reusable,
+)
+
+
+class Brief(BaseModel):
+    id: int = Field(description="The result's id.")
+    environment: str = Field(description="The column's name.")
+    torch: str | None
+    transformers: str | None
+    verdict: Verdict
+    summary: str
+
+
+class CellName(BaseModel):
+    model: str
+    model_id: int
+    backend: Backend
+    scenario: Scenario
+    device: Device
+
+    @property
+    def how(self) -> str:
+        unusual = [each for each in (self.scenario, self.device) if each not in (Scenario.DEFAULT, Device.CPU)]
+        return f"{self.backend} ({', '.join(unusual)})" if unusual else str(self.backend)
+
+
+def observation(environment_id: int, observed: Sequence[Any]) -> Observation:
+    """The environment is the one that was asked for: a result may be reused from another with the same packages."""
+    result_id, revision_id, backend, scenario, device, setup_id, seconds, verdict, cause, breaks, *rest = observed
+    cell = CellKey(revision_id, environment_id, backend, scenario, device)
+    return Observation(result_id, cell, setup_id, seconds, Side(verdict, cause, breaks or 0, revision_id, *rest))
+
+
+def load(session: Session, result_ids: Iterable[int | None]) -> dict[int, Result]:
+    """Without their details and graphs. Give it a page's worth."""
+    light = select(Result).options(defer(Result.details), lazyload(Result.graphs))
+    wanted = {result_id for result_id in result_ids if result_id}
+    return {result.id: result for result in session.scalars(light.where(Result.id.in_(wanted)))}
+
+
+def brief(result: Result, environment: str) -> Brief:
+    return Brief(
+        id=result.id,
+        environment=environment,
+        torch=result.setup.torch,
+        transformers=result.setup.transformers,
+        verdict=result.verdict,
+        summary=result.summary,
+    )
+
+
+def cell_name(result: Result) -> dict[str, Any]:
+    """The fields of CellName."""
+    return {
+        "model": result.revision.model.name,
+        "model_id": result.revision.model_id,
+        "backend": result.backend,
+        "scenario": result.scenario,
+        "device": result.setup.device,
+    }

@@ -1,0 +1,113 @@
+"""Prunes what is old and says nothing new, in transactions short enough to hold nobody up."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from sqlalchemy import ColumnElement, delete, exists, func, select
+from sqlalchemy.orm import Session
+
+from app.services import graphs
+from app.services.sweeping.observations import OBSERVED, observation
+from app.store.database import Database
+from app.store.tables.base import Base, now
+from app.store.tables.jobs import Batch, Cell, Job, Lane
+from app.store.tables.results import Result, ResultGraph, Setup, StoredGraph
+from app.store.tables.sweeps import Change, Delivery, Run
+
+_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Pruned:
+    results: int
+    graphs: int
+    jobs: int
+
+
+def prune(database: Database, days: float) -> Pruned:
+    cutoff = now() - timedelta(days=days)
+    results = _prune_results(database, cutoff)
+    jobs = _prune_sweep_jobs(database, cutoff)
+    with database.write() as session:
+        quiet = ~exists().where(Change.run_id == Run.id) & ~exists().where(Delivery.run_id == Run.id)
+        session.execute(delete(Run).where(_is_old_run(cutoff), Run.job_id.is_(None), quiet))
+        stored = _graph_count(session)
+        graphs.remove_unused(session)
+        return Pruned(results, max(stored - _graph_count(session), 0), jobs)
+
+
+def _prune_results(database: Database, cutoff: datetime) -> int:
+    with database.read() as session:
+        revision_ids = session.scalars(select(Result.revision_id).where(Result.created_at < cutoff).distinct()).all()
+    count = 0
+    for revision_id in revision_ids:
+        with database.read() as session:
+            repeated = list(_repeated(session, revision_id, cutoff))
+        for some in _in_parts(repeated):
+            with database.write() as session:
+                pruning = delete(Result).where(Result.id.in_(some), *_unused(cutoff))
+                count += session.connection().execute(pruning).rowcount
+    return count
+
+
+def _repeated(session: Session, revision_id: int, cutoff: datetime) -> Iterator[int]:
+    """Old results that say the same as those before and after them. A cell's latest has none after it."""
+    cell = (Result.environment_id, Result.backend, Result.scenario, Setup.device, Setup.gpu)
+    history = select(*cell, Result.created_at < cutoff, *OBSERVED).join_from(Result, Setup)
+    rows = session.execute(history.where(Result.revision_id == revision_id).order_by(*cell, Result.id)).all()
+    for _, of_cell in groupby(rows, key=lambda row: row[:5]):
+        runs = [(row[5], observation(row[0], row[6:])) for row in of_cell]
+        said = [(each.side.verdict, each.side.cause, each.side.breaks) for _, each in runs]
+        for index, (is_old, each) in enumerate(runs[:-1]):
+            if is_old and said[max(index - 1, 0)] == said[index] == said[index + 1]:
+                yield each.result_id
+
+
+def _unused(cutoff: datetime) -> list[ColumnElement[bool]]:
+    """Whatever points at a result keeps it: the matrix, a change, a bisect, a diagnosis, or a job that is not old."""
+    pointers = [
+        key.parent
+        for table in Base.metadata.tables.values()
+        for key in table.foreign_keys
+        if key.column.table is Result.__table__ and table not in (Cell.__table__, ResultGraph.__table__)
+    ]
+    in_new_job = exists().where(Cell.result_id == Result.id, Cell.job_id == Job.id, Job.created_at >= cutoff)
+    return [~in_new_job, *(~exists().where(pointer == Result.id) for pointer in pointers)]
+
+
+def _prune_sweep_jobs(database: Database, cutoff: datetime) -> int:
+    """An old job of a sweep keeps only the cells that it ran itself, and goes once it has none."""
+    columns = (Run.job_id, Run.recheck_job_id, Run.confirm_job_id, Run.diagnosis_job_id)
+    with database.read() as session:
+        old = [
+            job_id for row in session.execute(select(*columns).where(_is_old_run(cutoff))) for job_id in row if job_id
+        ]
+    count = 0
+    for job_id in old:
+        with database.read() as session:
+            reusing = select(Cell.batch_id).where(Cell.job_id == job_id, Cell.reused).distinct()
+            batch_ids = session.scalars(reusing).all()
+        for some in _in_parts(batch_ids):
+            with database.write() as session:
+                session.connection().execute(delete(Cell).where(Cell.batch_id.in_(some), Cell.reused))
+                emptied = delete(Batch).where(Batch.id.in_(some), ~exists().where(Cell.batch_id == Batch.id))
+                session.connection().execute(emptied)
+        with database.write() as session:
+            idle = ~exists().where(Cell.job_id == job_id) & ~exists().where(Lane.job_id == job_id, Lane.open)
+            count += session.connection().execute(delete(Job).where(Job.id == job_id, idle)).rowcount
+    return count
+
+
+def _is_old_run(cutoff: datetime) -> ColumnElement[bool]:
+    latest = select(func.max(Run.id)).group_by(Run.sweep_id).correlate(None)
+    return (Run.finished_at < cutoff) & Run.id.not_in(latest)
+
+
+def _graph_count(session: Session) -> int:
+    return session.scalars(select(func.count(StoredGraph.id))).one()
+
+
+def _in_parts(ids: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))

@@ -1,0 +1,107 @@
+"""After a run's job: runs again what must be, then stores its changes and their notice in one transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import insert
+from sqlalchemy.orm import Session
+
+from app.rules.changes import ChangeKind
+from app.rules.reviews import Review, review
+from app.services import chosen_cells, jobs
+from app.services.chosen_cells import Chosen
+from app.services.sweeping import evidence, webhooks
+from app.services.tokens import Actor
+from app.settings import Settings
+from app.store.database import Database, upsert
+from app.store.tables.base import now
+from app.store.tables.jobs import Job, Priority
+from app.store.tables.sweeps import Change, Run, RunState, Seen
+from app.store.tables.tokens import Role
+
+# By the column of Run that holds it: its title, and its options.
+_FOLLOW_UPS: dict[str, tuple[str, dict[str, Any]]] = {
+    "recheck_job_id": ("running some cells again", {"fresh": True}),
+    "confirm_job_id": ("confirming regressions", {"fresh": True, "cold": True}),
+    "diagnosis_job_id": ("diagnosing regressions", {"diagnose": True}),
+}
+
+
+def claim_step(session: Session, as_read: Run) -> Run | None:
+    """The run, locked, unless another process has moved it on since it was read."""
+    run = session.get(Run, as_read.id, with_for_update={"key_share": True})
+    if run is None or run.steps != as_read.steps:
+        return None
+    run.steps += 1
+    return run
+
+
+def take_step(database: Database, settings: Settings, as_read: Run, job: Job) -> list[int]:
+    with database.read() as session:
+        sample = evidence.sample(session, as_read, as_read.sweep.sample) if as_read.state is RunState.RUNNING else []
+        gathered, names = evidence.gather(session, as_read, job), evidence.columns_of(session, job)
+        view = jobs.view(session, job.id)
+    jobs.keep_tallies(database, [view])
+    found = review(gathered)
+    with database.write() as session:
+        run = claim_step(session, as_read)
+        if run is None:
+            return []
+        run.state = RunState.CHECKING
+        if again := [*sample, *found.to_recheck.items()]:
+            return _follow_up(session, run, job, "recheck_job_id", again)
+        if found.to_confirm:
+            return _follow_up(session, run, job, "confirm_job_id", list(found.to_confirm.items()))
+        _store(session, run, found, names)
+        run.state, run.finished_at = RunState.DONE, now()
+        webhooks.queue_notice(session, settings, run)
+        regressed = (each for each in found.findings if each.difference.kind is ChangeKind.REGRESSED)
+        # In a job of its own, which the notice does not wait for.
+        cells = [(each.after.cell, each.after_track_id) for each in regressed]
+        return _follow_up(session, run, job, "diagnosis_job_id", cells) if cells else []
+
+
+def _follow_up(session: Session, run: Run, main: Job, column: str, cells: Sequence[Chosen]) -> list[int]:
+    if job_id := getattr(run, column):
+        job = session.get_one(Job, job_id)
+    else:
+        owner = Actor(main.submitter_id, "", Role.ADMIN if main.by_admin else Role.SUBMITTER)
+        doing, options = _FOLLOW_UPS[column]
+        job = chosen_cells.new_job(session, owner, f"{main.title}: {doing}", main.timeout_seconds, **options)
+        setattr(run, column, job.id)
+    chosen_cells.add(session, job, cells, Priority.SWEEP)
+    return [job.id]
+
+
+def _store(session: Session, run: Run, found: Review, names: dict[int, str]) -> None:
+    changes = [
+        {
+            "run_id": run.id,
+            "kind": each.difference.kind,
+            "reason": each.difference.reason,
+            "before_track": names[each.before_track_id],
+            "after_track": names[each.after_track_id],
+            "before_id": each.before.result_id,
+            "after_id": each.after.result_id,
+            "rerun_id": each.rerun.result_id if each.rerun else None,
+        }
+        # Lists show the newest first, so the most pressing go in last.
+        for each in sorted(found.findings, key=lambda each: list(ChangeKind).index(each.difference.kind))[::-1]
+    ]
+    answers = [
+        {
+            "sweep_id": run.sweep_id,
+            **place._asdict(),
+            "environment_id": each.cell.environment_id,
+            "result_id": each.result_id,
+            "unconfirmed": place in found.unconfirmed,
+        }
+        for place, each in found.to_remember.items()
+    ]
+    if changes:
+        session.connection().execute(insert(Change), changes)
+    if answers:
+        seen = upsert(session, Seen)
+        newer = {name: seen.excluded[name] for name in ("environment_id", "result_id", "unconfirmed")}
+        remembering = seen.on_conflict_do_update(index_elements=list(Seen.__table__.primary_key), set_=newer)
+        session.connection().execute(remembering, answers)

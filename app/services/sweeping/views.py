@@ -1,0 +1,151 @@
+"""Sweeps, their runs and their notices, as REST, the pages and the command line show them."""
+
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.rules.changes import ChangeKind
+from app.services import jobs
+from app.services.jobs import JobView
+from app.services.requests import ModelRequest
+from app.services.sweeping import changes, definitions, webhooks
+from app.services.sweeping.definitions import SweepJob
+from app.services.tokens import Actor
+from app.settings import Settings
+from app.store.tables.sweeps import Delivery, Run, RunState, Sweep
+from app.store.tables.tokens import Role
+
+
+class DeliveryView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    sweep_id: int
+    run_id: int | None = Field(description="Null for a test.")
+    attempts: int
+    problem: str | None = Field(description="Why the last attempt failed.")
+    next_attempt_at: datetime | None
+    delivered_at: datetime | None
+    created_at: datetime
+
+
+class RunView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    sweep_id: int
+    due_at: datetime | None = Field(description="Null when someone asked for it.")
+    state: RunState
+    problem: str | None = Field(description="Why it failed, or what it left out.")
+    job_id: int | None
+    recheck_job_id: int | None
+    confirm_job_id: int | None
+    diagnosis_job_id: int | None
+    started_at: datetime
+    finished_at: datetime | None
+    changes: dict[ChangeKind, int] = {}
+
+
+class SweepJobView(JobView):
+    run: RunView
+
+
+class SweepView(BaseModel):
+    id: int
+    name: str
+    cron: str
+    timezone: str
+    schedule: str = Field(description="The cron line in words.")
+    paused: bool
+    next_due: datetime | None
+    models: list[str]
+    environments: list[str]
+    sample: int
+    webhook_host: str | None
+    may_change: bool = Field(description="Whether the caller may.")
+    last_run: RunView | None
+    undelivered: DeliveryView | None = Field(description="Its newest notice, if that has failed so far.")
+
+
+class SweepDetail(SweepView):
+    job: SweepJob
+    webhook: str | None = Field(description="Shown to admins only.")
+    webhook_secret: str | None = Field(description="The key of the signature. Shown to admins only.")
+
+
+def list_sweeps(session: Session, settings: Settings, actor: Actor, limit: int, after: int = 0) -> list[SweepView]:
+    sweeps = session.scalars(select(Sweep).where(Sweep.id > after).order_by(Sweep.id).limit(limit))
+    return [_view(session, settings, actor, sweep) for sweep in sweeps.all()]
+
+
+def names(session: Session) -> dict[int, str]:
+    return dict(session.execute(select(Sweep.id, Sweep.name).order_by(Sweep.name)).all())
+
+
+def detail(session: Session, settings: Settings, actor: Actor, id_or_name: int | str) -> SweepDetail:
+    sweep = definitions.find(session, id_or_name)
+    return SweepDetail(
+        **dict(_view(session, settings, actor, sweep)),
+        job=SweepJob.model_validate(sweep.job),
+        webhook=sweep.webhook if actor.is_admin else None,
+        webhook_secret=webhooks.secret(settings, sweep) if actor.is_admin else None,
+    )
+
+
+def run_view(session: Session, run_id: int) -> RunView:
+    run = session.get(Run, run_id)
+    if run is None:
+        raise NotFoundError(f"There is no run {run_id}.")
+    return _with_changes(session, [run])[0]
+
+
+def runs_of(session: Session, sweep_id: int, limit: int, before: int | None = None) -> list[RunView]:
+    newest = select(Run).where(Run.sweep_id == definitions.find(session, sweep_id).id).order_by(Run.id.desc())
+    newest = newest if before is None else newest.where(Run.id < before)
+    return _with_changes(session, list(session.scalars(newest.limit(limit))))
+
+
+def jobs_of(session: Session, sweep_id: int, limit: int, before: int | None = None) -> list[SweepJobView]:
+    """One for each run that got as far as a job, newest first."""
+    its_own = select(Run).where(Run.sweep_id == definitions.find(session, sweep_id).id, Run.job_id.is_not(None))
+    its_own = its_own if before is None else its_own.where(Run.job_id < before)
+    runs = _with_changes(session, list(session.scalars(its_own.order_by(Run.job_id.desc()).limit(limit))))
+    return [SweepJobView(**dict(jobs.view(session, run.job_id)), run=run) for run in runs if run.job_id]
+
+
+def deliveries_of(session: Session, sweep_id: int, limit: int, before: int | None = None) -> list[DeliveryView]:
+    newest = select(Delivery).where(Delivery.sweep_id == definitions.find(session, sweep_id).id)
+    newest = newest if before is None else newest.where(Delivery.id < before)
+    return [
+        DeliveryView.model_validate(each) for each in session.scalars(newest.order_by(Delivery.id.desc()).limit(limit))
+    ]
+
+
+def label(model: ModelRequest) -> str:
+    """As the command line would name it, where it can."""
+    prefixed = {"suite": model.suite, "arch": model.architecture, "hub": model.hub}
+    return model.name or next(f"{prefix}:{value}" for prefix, value in prefixed.items() if value is not None)
+
+
+def _with_changes(session: Session, runs: list[Run]) -> list[RunView]:
+    counts = changes.counts_by_run(session, [run.id for run in runs])
+    return [RunView.model_validate(run).model_copy(update={"changes": counts[run.id]}) for run in runs]
+
+
+def _view(session: Session, settings: Settings, actor: Actor, sweep: Sweep) -> SweepView:
+    job, address = SweepJob.model_validate(sweep.job), webhooks.address(settings, sweep)
+    return SweepView(
+        **{name: getattr(sweep, name) for name in ("id", "name", "cron", "timezone", "next_due", "sample")},
+        schedule=definitions.schedule_of(sweep).in_words(),
+        paused=sweep.next_due is None,
+        models=[*map(label, job.models), *job.stored_models],
+        environments=job.environments,
+        webhook_host=urlsplit(address).hostname if address else None,
+        may_change=actor.may(Role.SUBMITTER if sweep.owner_id == actor.token_id else Role.ADMIN),
+        last_run=next(iter(runs_of(session, sweep.id, 1)), None),
+        undelivered=next((each for each in deliveries_of(session, sweep.id, 1) if each.problem), None),
+    )

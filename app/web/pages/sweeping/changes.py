@@ -1,0 +1,69 @@
+"""What sweeps have found, and "Can I upgrade?"."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import Field
+
+from app.services import jobs, suites
+from app.services.matrix.scope import all_columns
+from app.services.sweeping import changes, comparisons, pairings, views
+from app.services.sweeping.changes import ChangeQuery
+from app.services.sweeping.comparisons import ComparisonQuery
+from app.services.sweeping.pairings import FollowUpRequest
+from app.web.auth import Submitter
+from app.web.context import LARGEST_ID, Reading, TheService
+from app.web.pages.browsing import polling
+from app.web.pages.rendering import redirect, render, url
+
+router = APIRouter()
+
+
+class _Choice(ComparisonQuery):
+    """The page also opens with no environments chosen."""
+
+    before: str = Field(default="", max_length=1000)
+    after: str = Field(default="", max_length=1000)
+    # The job that a button on the page has started.
+    running: int | None = Field(default=None, ge=0, le=LARGEST_ID)
+
+
+@router.get("/changes")
+def changes_page(query: Annotated[ChangeQuery, Query()], request: Request, session: Reading) -> Response:
+    found = changes.recent(session, query, query.kinds, query.limit + 1, query.before)
+    return render(
+        request,
+        "sweeping/changes.html",
+        query=query,
+        changes=found[: query.limit],
+        more=len(found) > query.limit,
+        counts=changes.counts(session, query),
+        sweeps=views.names(session),
+        poll=polling.WHILE_IDLE,
+    )
+
+
+@router.get("/compare")
+def compare_page(query: Annotated[_Choice, Query()], request: Request, session: Reading) -> Response:
+    columns = all_columns(session)
+    if len(columns) > 1:
+        query.before, query.after = query.before or columns[-2].name, query.after or columns[-1].name
+    chosen = query.before and query.after
+    return render(
+        request,
+        "sweeping/compare.html",
+        query=query,
+        found=comparisons.compare(session, query, query.kinds, query.limit, query.offset) if chosen else None,
+        labels={column.name: column.label for column in columns},
+        job=jobs.view(session, query.running) if query.running else None,
+        suites=suites.names(session),
+        scope=query.model_dump(mode="json", include=set(pairings.Scope.model_fields), exclude_defaults=True),
+        poll=polling.pace(session),
+    )
+
+
+@router.post("/compare")
+def follow_up(wanted: Annotated[FollowUpRequest, Form()], actor: Submitter, service: TheService) -> Response:
+    if job_id := pairings.follow_up(service.database, service.settings, actor, wanted, wanted.run):
+        service.announce(job_id)
+    return redirect(url("/compare", **wanted.model_dump(exclude={"run"}), running=job_id))

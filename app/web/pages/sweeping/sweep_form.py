@@ -1,0 +1,97 @@
+"""A sweep's form: what was typed, kept as text so that it can be shown again, and the sweep that it asks for."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from app.errors import BadInputError
+from app.services.requests import ModelRequest, parse
+from app.services.sweeping.definitions import DEFAULT_SAMPLE, NIGHTLY, SweepJob, SweepRequest
+from app.services.sweeping.views import SweepDetail, label
+from probe.contract import DEFAULT_BACKENDS, Scenario
+
+_PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"}
+
+
+class SweepForm(BaseModel):
+    name: str = ""
+    cron: str = ""
+    timezone: str = ""
+    suites: list[str] = []
+    models: str = ""
+    # The labels of the models in `unwritable` that stay.
+    kept: list[str] = []
+    environments: str = ""
+    backends: list[str] = []
+    scenarios: list[str] = []
+    device: str = "cpu"
+    timeout: str = ""
+    sample: str = ""
+    webhook: str = ""
+    fresh: bool = False
+    diagnose: bool = False
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(
+            cron=NIGHTLY.cron, timezone="UTC", sample=str(DEFAULT_SAMPLE), **_job_fields(NIGHTLY.job) | {"suites": []}
+        )
+
+    @classmethod
+    def of(cls, sweep: SweepDetail) -> Self:
+        schedule = sweep.model_dump(include={"name", "cron", "timezone"})
+        return cls(**schedule, sample=str(sweep.sample), webhook=sweep.webhook or "", **_job_fields(sweep.job))
+
+    def request(self, earlier: Sequence[ModelRequest], with_webhook: bool) -> SweepRequest:
+        models: list[Any] = [{"suite": name} for name in self.suites]
+        stored = []
+        for line in _lines(self.models):
+            prefix, colon, rest = line.partition(":")
+            if colon and prefix in _PREFIXES:
+                models.append({_PREFIXES[prefix]: rest})
+            else:
+                stored.append(line)
+        models += [model for model in earlier if label(model) in self.kept]
+        chosen = {
+            "model": models + stored,
+            "environment": _lines(self.environments),
+            "backend": self.backends,
+            "scenario": self.scenarios,
+        }
+        for noun in (noun for noun, some in chosen.items() if not some):
+            raise BadInputError(f"Choose at least one {noun}.")
+        job = self.model_dump(include={"backends", "scenarios", "device", "fresh", "diagnose"})
+        job |= {"models": models, "stored_models": stored, "environments": chosen["environment"]}
+        return parse(
+            SweepRequest,
+            **self.model_dump(include={"name", "cron"}),
+            timezone=self.timezone.strip() or "UTC",
+            sample=self.sample.strip() or DEFAULT_SAMPLE,
+            webhook=self.webhook if with_webhook else None,
+            job=job | {"timeout": self.timeout.strip() or None},
+        )
+
+
+def unwritable(job: SweepJob) -> list[ModelRequest]:
+    """Models that no line can stand for: a script or config of the sweep's own, or one with options."""
+    return [model for model in job.models if not set(model.model_dump(exclude_defaults=True)) <= {*_PREFIXES.values()}]
+
+
+def _job_fields(job: SweepJob) -> dict[str, Any]:
+    kept = unwritable(job)
+    plain = [model for model in job.models if model not in kept]
+    return {
+        **job.model_dump(mode="json", include={"device", "fresh", "diagnose"}),
+        "suites": [model.suite for model in plain if model.suite],
+        "models": "\n".join([*(label(model) for model in plain if not model.suite), *job.stored_models]),
+        "kept": [label(model) for model in kept],
+        "environments": "\n".join(job.environments),
+        "backends": [each.value for each in job.backends or DEFAULT_BACKENDS],
+        "scenarios": [each.value for each in job.scenarios or [Scenario.DEFAULT]],
+        "timeout": f"{job.timeout:g}" if job.timeout else "",
+    }
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]

@@ -1,0 +1,106 @@
+"""`canitrace compare`: can I upgrade?"""
+
+import logging
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from app import logs
+from app.errors import BadInputError
+from app.rules.changes import ChangeKind
+from app.rules.text import counted
+from app.services import environments, submission
+from app.services.requests import JobRequest, parse
+from app.services.sweeping import comparisons, pairings
+from app.services.sweeping.comparisons import Comparison
+from app.services.sweeping.pairings import FollowUp, Scope
+from app.services.tokens import LOCAL_ADMIN
+from app.settings import Settings, load_settings
+from app.store.database import Database, open_database
+from cli import exit_codes, report
+from cli.local import console, show, table
+from cli.local_job import finish, running
+from cli.model_arguments import FORMS, ModelOptions, model_requests
+from cli.options import AsJson, Backends, DeviceOption, Scenarios, Timeout, as_seen_from_anywhere, split
+
+
+def compare(
+    before: Annotated[str, typer.Argument(help="The environment that you have, as for --env.", show_default=False)],
+    after: Annotated[str, typer.Argument(help="The one that you would move to.", show_default=False)],
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="[MODEL...]", help=f"Each is {FORMS}. None: what is stored.")
+    ] = None,
+    backends: Backends = None,
+    scenarios: Scenarios = None,
+    device: DeviceOption = "cpu",
+    timeout: Timeout = None,
+    blame: Annotated[bool, typer.Option("--blame", help="Run the mixed pairs of torch and transformers.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a move from one environment to another would break or mend.
+
+    Exits with 1 when a cell regresses, or worked and is no longer available, and with 3 when some could not be run.
+    """
+    settings = load_settings()
+    logs.configure(settings, logging.WARNING)
+    specs = [as_seen_from_anywhere(spec) for spec in (before, after)]
+    with closing(open_database(settings)) as database:
+        if models:
+            options = {"backends": split(backends), "scenarios": split(scenarios), "device": device, "timeout": timeout}
+            requests = model_requests(models, ModelOptions(), settings)
+            scope = _run_both(settings, database, parse(JobRequest, models=requests, environments=specs, **options))
+        else:
+            only = {"backend": _at_most_one(backends), "scenario": _at_most_one(scenarios), "device": device}
+            scope = parse(Scope, before=specs[0], after=specs[1], **only)
+        for follow_up in [FollowUp.CONFIRM, FollowUp.BLAME] if blame else [FollowUp.CONFIRM]:
+            finish(settings, database, pairings.follow_up(database, settings, LOCAL_ADMIN, scope, follow_up, timeout))
+        with database.read() as session:
+            found = comparisons.compare(session, scope, list(ChangeKind), limit=None)
+    if as_json:
+        typer.echo(found.model_dump_json())
+    else:
+        _print(found)
+    unanswered = not found.compared or (models and found.to_run[FollowUp.MISSING])
+    raise typer.Exit(exit_codes.FINDING if found.blocking else exit_codes.COULD_NOT_RUN if unanswered else 0)
+
+
+def _run_both(settings: Settings, database: Database, request: JobRequest) -> Scope:
+    def enqueue() -> int:
+        return submission.submit(database, settings, LOCAL_ADMIN, request)
+
+    with running(settings, database, request.device, enqueue) as job:
+        report.follow(job.view)
+    before, after = (environments.resolve(database, settings, spec).name for spec in request.environments)
+    return Scope(before=before, after=after, job=job.id)
+
+
+def _at_most_one(values: list[str] | None) -> str | None:
+    if len(words := split(values)) > 1:
+        raise BadInputError("With no MODEL, --backend and --scenario take one name each.")
+    return words[0] if words else None
+
+
+def _print(found: Comparison) -> None:
+    out = console()
+    if found.packages:
+        packages = table("Package", found.before.name, found.after.name)
+        for each in found.packages:
+            packages.add_row(each.name, each.before or "-", each.after or "-")
+        show(packages)
+        out.print()
+    listed = [cell for cell in found.cells if cell.before and cell.after]
+    blamed = ["To blame"] if any(cell.blame for cell in listed) else []
+    rows = table("Change", "Model", "Backend", found.before.name, found.after.name, *blamed, "")
+    for cell in listed:
+        verdicts = (side.verdict for side in (cell.before, cell.after) if side)
+        rows.add_row(
+            str(cell.kind).replace("_", " "), cell.model, cell.how, *verdicts, *[cell.blame] * len(blamed), cell.reason
+        )
+    if listed:
+        show(rows)
+        out.print()
+    out.print(f"Can I upgrade from {found.before.name} to {found.after.name}? {found.answer}", soft_wrap=True)
+    if (open_cells := found.to_run[FollowUp.BLAME]) and not blamed:
+        advice = f"torch and transformers both differ. --blame says which changed the {counted(open_cells, 'cell')}."
+        out.print(advice, soft_wrap=True)

@@ -1,0 +1,1 @@
+"""`canitrace check` as a gate for CI: the baseline file, and the reports that CI systems show."""

@@ -1,0 +1,30 @@
+"""Options that several commands take."""
+
+import os
+from collections.abc import Iterable
+from typing import Annotated
+
+import typer
+
+from probe.contract import Backend, Scenario
+
+
+def repeatable(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, metavar=metavar, help=f"{text} Repeatable.")
+    return option
+
+
+Backends = Annotated[list[str] | None, repeatable("--backend", "B", f"{', '.join(Backend)}.")]
+Scenarios = Annotated[list[str] | None, repeatable("--scenario", "S", f"{', '.join(Scenario)}.")]
+DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="cpu or cuda.")]
+Timeout = Annotated[float | None, typer.Option("--timeout", metavar="SECONDS", help="The limit for each cell.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+
+
+def split(values: Iterable[str] | None) -> list[str]:
+    return [word.strip() for value in values or () for word in value.split(",")]
+
+
+def as_seen_from_anywhere(spec: str, server: str | None = None) -> str:
+    """A relative path means this folder, whichever process runs the job. A venv's symlink must stay unresolved."""
+    return os.path.abspath(spec) if server is None and "/" in spec and os.path.exists(spec) else spec  # noqa: PTH100, PTH110

@@ -1,0 +1,141 @@
+"""`canitrace sweep`: jobs on a schedule."""
+
+import json
+import logging
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app import logs
+from app.errors import UnavailableError
+from app.rules.changes import ChangeKind
+from app.rules.text import counted
+from app.services.sweeping import changes, definitions, runs, views
+from app.services.sweeping.changes import ChangeFilter
+from app.services.sweeping.scheduler import Scheduler
+from app.services.sweeping.views import RunView
+from app.services.tokens import LOCAL_ADMIN
+from app.settings import Settings, load_settings
+from app.store.database import Database, open_database
+from app.store.tables.sweeps import RunState
+from cli import exit_codes
+from cli.local import show, table, transaction
+from cli.options import AsJson
+from cli.sweep_file import read_sweeps
+
+app = typer.Typer(help="Make, list, run, pause and remove sweeps: jobs on a schedule.", no_args_is_help=True)
+
+_MOST = 10_000
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="A TOML file of [[sweep]] tables.")],
+    server: Annotated[str | None, typer.Option(metavar="URL", help="On this server, with CANITRACE_TOKEN.")] = None,
+) -> None:
+    """Make or change the sweeps in a file, by name. If one is refused, none changes."""
+    settings = load_settings()
+    requests = read_sweeps(file, settings)
+    if server is None:
+        with closing(open_database(settings)) as database:
+            definitions.apply(database, settings, LOCAL_ADMIN, requests)
+    else:
+        from cli.remote_job import call, connect
+
+        with connect(settings, server) as client:
+            call(client, "PUT", "sweeps", json={"sweeps": [each.model_dump(mode="json") for each in requests]})
+    typer.echo(f"Applied {counted(len(requests), 'sweep')}: {', '.join(each.name for each in requests)}.")
+
+
+@app.command("list")
+def list_sweeps(as_json: AsJson = False) -> None:
+    """Show each sweep, when it is due and how it last went."""
+    with transaction() as session:
+        found = views.list_sweeps(session, load_settings(), LOCAL_ADMIN, _MOST)
+    if as_json:
+        typer.echo(json.dumps({"sweeps": [each.model_dump(mode="json") for each in found]}, indent=2))
+        return
+    rows = table("Sweep", "Schedule", "Next", "Last run", "Webhook")
+    for each in found:
+        due = f"{each.next_due:%Y-%m-%d %H:%M} UTC" if each.next_due else "paused"
+        webhook = each.undelivered.problem if each.undelivered else each.webhook_host
+        rows.add_row(each.name, f"{each.cron} {each.timezone}", due, _outcome(each.last_run), webhook)
+    show(rows)
+
+
+@app.command()
+def run(name: str, as_json: AsJson = False) -> None:
+    """Run a sweep now, wait for it, and show what changed. Exits with 1 on a regression."""
+    settings = load_settings()
+    logs.configure(settings, logging.WARNING)
+    with closing(open_database(settings)) as database:
+        ended = _run_to_its_end(settings, database, name)
+        with database.read() as session:
+            found = changes.recent(session, ChangeFilter(run=ended.id), (), _MOST)
+            notices = views.deliveries_of(session, ended.sweep_id, 1)
+    if ended.state is not RunState.DONE:
+        raise UnavailableError(f"The run is {ended.state}. {ended.problem or ''}")
+    for problem in filter(None, [ended.problem, *(each.problem for each in notices if each.run_id == ended.id)]):
+        typer.echo(problem, err=True)
+    if as_json:
+        listed = [each.model_dump(mode="json") for each in found]
+        typer.echo(json.dumps({"run": ended.model_dump(mode="json"), "changes": listed}))
+    else:
+        rows = table("Change", "Model", "Backend", "Before", "After")
+        for each in found:
+            sides = (f"{side.verdict} on torch {side.torch}" for side in (each.before, each.after))
+            rows.add_row(each.kind, each.model, each.how, *sides)
+        if found:
+            show(rows)
+        typer.echo(f"Run {ended.id}: {_outcome(ended)}.")
+    raise typer.Exit(exit_codes.FINDING if ChangeKind.REGRESSED in ended.changes else exit_codes.NOTHING_WRONG)
+
+
+@app.command()
+def pause(name: str) -> None:
+    """Start no more runs of a sweep."""
+    with transaction() as session:
+        definitions.set_paused(session, LOCAL_ADMIN, name, True)
+    typer.echo(f"Paused {name}.")
+
+
+@app.command()
+def resume(name: str) -> None:
+    """Put a sweep back on its schedule."""
+    with transaction() as session:
+        due = definitions.set_paused(session, LOCAL_ADMIN, name, False).next_due
+    typer.echo(f"{name} is next due at {due:%Y-%m-%d %H:%M} UTC.")
+
+
+@app.command()
+def remove(name: str) -> None:
+    """Remove a sweep and its changes. Its results stay."""
+    with transaction() as session:
+        runs.remove_sweep(session, LOCAL_ADMIN, name)
+    typer.echo(f"Removed {name}.")
+
+
+def _run_to_its_end(settings: Settings, database: Database, name: str) -> RunView:
+    from cli.local_job import finish
+
+    scheduler = Scheduler(settings, database, wake=lambda _device, _batches: None)
+    with database.write() as session:
+        run_id = runs.run_now(session, LOCAL_ADMIN, name).id
+    while True:
+        scheduler.advance_run(run_id)
+        with database.read() as session:
+            view = views.run_view(session, run_id)
+        if view.state not in runs.UNDER_WAY:
+            scheduler.notify()
+            finish(settings, database, view.diagnosis_job_id)
+            return view
+        for job_id in (view.job_id, view.recheck_job_id, view.confirm_job_id):
+            finish(settings, database, job_id)
+
+
+def _outcome(run: RunView | None) -> str:
+    if run is None or run.state is not RunState.DONE:
+        return run.state if run else "never"
+    return ", ".join(f"{count:,} {kind}" for kind, count in run.changes.items()) or "nothing changed"

@@ -1,0 +1,68 @@
+"""Reads sweeps from a TOML file. Paths in it are relative to the file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from app.errors import BadInputError
+from app.rules.hub_ids import is_hub_url
+from app.rules.saved_text import decode
+from app.rules.text import one_line
+from app.services.sweeping.definitions import SweepRequest
+from app.settings import Settings
+from cli.model_arguments import ModelOptions, model_requests
+from cli.project_files import read_file
+
+
+def read_sweeps(path: Path, settings: Settings) -> list[SweepRequest]:
+    try:
+        document = tomllib.loads(decode(read_file(path), str(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"{path} is not valid TOML: {error}.") from error
+    except RecursionError as error:
+        raise BadInputError(f"{path} is not valid TOML: it is nested too deeply.") from error
+    tables = document.pop("sweep", None)
+    for key in document:
+        raise BadInputError(f"{path}: `{key[:100]}` is not known here. Each sweep starts with the line [[sweep]].")
+    if not tables or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise BadInputError(f"{path} holds no list of sweeps. Each starts with the line [[sweep]], in two brackets.")
+    return [_sweep(path, number, table, settings) for number, table in enumerate(tables, 1)]
+
+
+def _sweep(path: Path, number: int, table: dict[str, Any], settings: Settings) -> SweepRequest:
+    name, job = table.get("name"), table.get("job")
+    where = f"{path}, sweep {number}" + (f" ({one_line(name, 100)})" if isinstance(name, str) else "")
+    if isinstance(job, dict):
+        if isinstance(models := job.get("models"), list):
+            try:
+                job["models"] = [_model(each, path.parent, settings) for each in models]
+            except BadInputError as error:
+                raise BadInputError(f"{where}: job.models: {error}") from error
+        if isinstance(specs := job.get("environments"), list):
+            job["environments"] = [_environment(each, path.parent, where) for each in specs]
+    try:
+        return SweepRequest.model_validate(table)
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()[:5]
+        )
+        raise BadInputError(f"{where}: {'; '.join(problems)}") from error
+
+
+def _model(entry: Any, folder: Path, settings: Settings) -> Any:
+    """A string is a MODEL of the command line. A table has the fields of a model in REST."""
+    if not isinstance(entry, str):
+        return entry
+    named = entry.startswith(("arch:", "hub:", "suite:", "~")) or is_hub_url(entry)
+    return model_requests([entry if named else str(folder / entry)], ModelOptions(), settings)[0]
+
+
+def _environment(entry: Any, folder: Path, where: str) -> Any:
+    if isinstance(entry, float):
+        raise BadInputError(f'{where}: job.environments: put versions in quotes, as "2.10" is not the number 2.1.')
+    is_path = isinstance(entry, str) and "/" in entry and "://" not in entry and not entry.startswith("~")
+    return os.path.normpath(folder.absolute() / entry) if is_path else entry

@@ -1,0 +1,121 @@
+import json
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from app.errors import BadInputError
+from app.rules import baselines
+from app.services.results import ResultView
+from cli.gate.judging import Gate, GateFiles
+from tests.support.processes import canitrace
+from tests.support.store import SCRIPT
+
+BRANCHING = SCRIPT.replace("model = torch.nn.ReLU()", "\ndef model(x):\n    return x if x.sum() > 0 else -x\n")
+CELL = '{"model": "m", "environment": "2.8", "backend": "fx", "verdict": "pass"}'
+
+
+def results(environment="2.8", summary="So it is.", **verdicts):
+    fields = {"model_id": 1, "revision_id": 1, "environment_id": 1, "python": "3.11", "backend": "fx", "graphs": []}
+    fields |= {"scenario": "default", "device": "cpu", "reused": False, "seconds": 1, "created_at": "2026-01-01T00:00Z"}
+    fields |= dict.fromkeys(["transformers", "gpu", "driver", "error"]) | {"summary": summary, "torch": environment}
+    return [
+        ResultView(**fields, id=number, model=model, verdict=verdict, environment=environment)
+        for number, (model, verdict) in enumerate(verdicts.items())
+    ]
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """Passes results through a gate. A regression that is run again comes out as in `again`, or else the same."""
+
+    def gate(found, again=(), update=False, baseline=tmp_path / "baseline.json"):
+        made = Gate(GateFiles(baseline, update, tmp_path / "out" / "junit.xml", tmp_path / "summary.md"))
+        repeats = {each.model: each for each in [*found, *again]}
+        cases = made.judge(found, lambda ids: [repeats[found[each].model] for each in ids])
+        made.write(cases)
+        return {case.result.model: (case.label, case.fails) for case in cases}
+
+    return gate
+
+
+def test_only_a_regression_that_repeats_fails(gate, tmp_path):
+    gate(results(a="pass", b="fail", c="fail", d="pass", e="pass", f="fail", g="pass"), update=True)
+    now = results(a="fail", b="fail", c="pass", d="fail", e="error", f="wrong", g="unavailable", h="wrong")
+    assert gate(now, again=results(d="pass")) == {
+        "a": ("regressed", True),
+        "b": ("same", False),
+        "c": ("fixed", False),
+        "d": ("flaky", False),
+        "e": ("not comparable", False),
+        "f": ("regressed", True),
+        "g": ("removed", False),
+        "h": ("new", False),
+    }
+    suite = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite")
+    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["8", "2", "1", "3"]
+    assert (tmp_path / "summary.md").read_text().startswith("### canitrace: 2 regressions in 8 cells, 1 removed")
+
+
+def test_an_update_keeps_cells_that_were_not_run_or_gave_no_answer(gate, tmp_path):
+    gate(results(a="pass", b="pass", c="pass"), update=True)
+    assert gate(results(a="fail", b="error"), update=True)["a"] == ("regressed", False)
+    kept = baselines.parse((tmp_path / "baseline.json").read_bytes(), "it")
+    assert [(each.model, each.verdict) for each in kept] == [("a", "fail"), ("b", "pass"), ("c", "pass")]
+
+
+def test_an_upgraded_environment_is_held_to_the_old_ones_cells_but_strangers_never_pass_unchecked(gate, tmp_path):
+    gate(results("2.8", a="pass"), update=True)
+    assert gate(results("2.9", a="fail")) == {"a": ("regressed", True)}
+    assert "torch 2.8 → 2.9" in (tmp_path / "summary.md").read_text()
+    with pytest.raises(BadInputError, match="None of these cells"):
+        gate(results(renamed="fail"))
+
+
+def test_without_a_baseline_every_finding_fails_and_text_stays_text(gate, tmp_path):
+    odd = "<b>@all</b> | `x`"
+    assert gate(results(summary="\uffff ]]> &", **{odd: "wrong"}), baseline=None) == {odd: ("finding", True)}
+    case = ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite/testcase")
+    assert (case.get("classname"), case.find("failure").text) == (odd, "wrong: \ufffd ]]> &")
+    assert "| `` <b>@all</b> \\| `x` `` |" in (tmp_path / "summary.md").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_baseline_saved_on_windows_reads_the_same(gate, tmp_path, encoding):
+    gate(results(modèle="pass"), update=True)
+    path = tmp_path / "baseline.json"
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    assert gate(results(modèle="pass")) == {"modèle": ("same", False)}
+
+
+@pytest.mark.parametrize(
+    ("cells", "words"),
+    [
+        (f"{CELL}\n<<<<<<< HEAD", "line 3, column 1"),
+        (f"{CELL}, {CELL.replace('pass', 'passes')}", "cell 2, verdict: Input should be"),
+        (CELL.replace('"backend": "fx", ', ""), "cell 1, backend: Field required"),
+        (f"{CELL}, {CELL}", "has 2 cells for m, 2.8, fx"),
+    ],
+)
+def test_a_bad_baseline_is_refused_with_its_line_or_field_and_left_as_it_is(gate, tmp_path, cells, words):
+    path, text = tmp_path / "baseline.json", f'{{"format": 1, "cells": [\n{cells}]}}'
+    path.write_text(text)
+    with pytest.raises(BadInputError, match=words):
+        gate(results(m="pass"), update=True)
+    assert path.read_text() == text
+
+
+def test_the_command_exits_with_1_on_a_real_regression_and_0_once_that_is_in_the_baseline(tmp_path):
+    def check(*options):
+        arguments = ["m.py", "--env", sys.executable, "--backend", "fx", "--baseline", "baseline.json", *options]
+        return canitrace("check", *arguments, home=tmp_path / "home", cwd=tmp_path, cold=1)
+
+    (tmp_path / "m.py").write_text(BRANCHING)
+    (tmp_path / "baseline.json").write_text(f'{{"format": 1, "cells": [{CELL}]}}')
+    finished = check("--json")
+    (change,) = json.loads(finished.stdout)["changes"]
+    assert (finished.returncode, change["kind"], change["after"]["verdict"]) == (1, "regressed", "fail")
+    assert change["after"]["id"] != json.loads(finished.stdout)["results"][0]["id"]
+    assert check("--update-baseline").returncode == 0
+    finished = check()
+    assert (finished.returncode, "No regression in 1 cell" in finished.stdout) == (0, True)
