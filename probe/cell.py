@@ -6,23 +6,23 @@ import contextlib
 import errno
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from . import devices, locations
-from .backends import STRATEGIES
 from .backends.base import CannotRunError, Strategy, Task
 from .contract import CellRequest, Check, CheckStatus, Graph, Outcome, Progress, Scenario, Stage, Verdict
 from .failures import chain, describe_error, headline, is_our_slip
+from .judge.gradients import require_gradients
 from .judge.hearing import Hearing
-from .judge.observe import require_gradients
 from .judge.reference import Eager, EagerError, Reference
 from .judge.state import model_state, program_state
 from .judge.verdict import Evidence
 from .models.copies import Copies, Copy, ScriptRunsOnceError
 from .models.holdings import rewound
 from .models.seeds import seed_all
-from .models.subject import NotAvailableError
+from .models.subject import Call, NotAvailableError
 from .models.tensors import call_tensors
 from .record import Record
 from .weightless import capture_without_weights
@@ -36,13 +36,17 @@ _BLAME = {
 }
 
 
-def run_cell(request: CellRequest, progress: Progress) -> Outcome:
-    """Call once in a process of its own: it runs the user's code, and leaves torch's state as that leaves it."""
-    return Cell(request, STRATEGIES[request.backend], progress).run()
-
-
 class Cell:
-    def __init__(self, request: CellRequest, strategy: Strategy, progress: Progress) -> None:
+    def __init__(
+        self,
+        request: CellRequest,
+        strategy: Strategy,
+        progress: Progress,
+        make_copies: Callable[[CellRequest, Callable[[Any, Call], list[str]]], Copies] = Copies,
+    ) -> None:
+        self.eager: Eager | None = None
+        self.evidence: Evidence | None = None
+        self._make_copies = make_copies
         self._request = request
         self._strategy = strategy
         self._record = Record(progress)
@@ -75,10 +79,10 @@ class Cell:
         if request.scenario is Scenario.FULL_SIZE and not strategy.traits.weightless:
             raise NotAvailableError(f"{request.backend} cannot capture a model that has no weights")
         devices.prepare(request.device)
-        copies = self._copies = Copies(request, strategy.adapt)
+        copies = self._copies = self._make_copies(request, strategy.adapt)
         if request.scenario is Scenario.FULL_SIZE:
             return self._capture_only(self._fresh(copies))
-        eager = Eager(copies, record)
+        eager = self.eager = Eager(copies, record)
         try:
             reference = eager.record()
         except ScriptRunsOnceError:
@@ -88,7 +92,7 @@ class Cell:
 
     def _fresh(self, copies: Copies) -> Copy:
         self._record(Stage.LOAD)
-        return copies.fresh()
+        return copies.for_backend()
 
     def _task(self, made: Copy) -> Task:
         plan = made.plan
@@ -110,7 +114,9 @@ class Cell:
 
     def _capture_and_call(self, copies: Copies, eager: Eager, reference: Reference) -> Hearing:
         """The program and its copy of the model live only as long as this call."""
-        made, traits = self._fresh(copies), self._strategy.traits
+        traits = self._strategy.traits
+        evidence = self.evidence = Evidence(traits, reference)
+        made = self._fresh(copies)
         self._record(Stage.JUDGE)
         state = model_state(made)
         if eager.input_gradients:
@@ -118,7 +124,7 @@ class Cell:
         written = {id(item) for name, item in state().items() if name in eager.written}
         example_tensors = list(call_tensors(made.plan.example).values())
         rewinding = rewound(made.model, made.modules, example_tensors, written)
-        hearing = Hearing(Evidence(traits, reference), eager, self._record, self._finish)
+        hearing = Hearing(evidence, eager, self._record, self._finish)
         with warnings.catch_warnings():
             self._record.listen_for_warnings()
             with contextlib.nullcontext() if traits.just_in_time else rewinding, torch.set_grad_enabled(eager.train):

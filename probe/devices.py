@@ -19,9 +19,7 @@ def prepare(device: Device) -> None:
     if not torch.cuda.is_available():
         reason = "finds no usable GPU" if torch.version.cuda else "was built without CUDA"
         raise NotAvailableError(f"torch {torch.__version__} {reason}", reusable=False)
-    # TF32 rounds as fp16 does, and each backend would use it in other places.
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
+    turn_tf32_off()
     try:
         (torch.ones(1, device="cuda") + 1).item()
     except RuntimeError as error:
@@ -29,6 +27,14 @@ def prepare(device: Device) -> None:
             raise
         raise NotAvailableError(no_kernels_summary(error)) from error
     torch.cuda.reset_peak_memory_stats()
+
+
+def turn_tf32_off() -> None:
+    """TF32 rounds as fp16 does, and each backend would use it in other places."""
+    if hasattr(torch.backends, "fp32_precision"):
+        torch.backends.fp32_precision = "none"
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
 
 
 def synchronize() -> None:

@@ -18,6 +18,7 @@ _TRAILER = re.compile(
     r"For more details about this graph break|The error above occurred when calling torch.export).*",
     re.MULTILINE | re.DOTALL,
 )
+_TRACED_VALUE = re.compile(r"^(output \d+) \(.*\)(?= of traced region)", re.DOTALL)
 # Errors that only say which step met their cause.
 _WRAPPERS = {
     "BackendCompilerFailed",
@@ -67,6 +68,9 @@ def describe_error(error: BaseException, stage: Stage) -> Failure:
     full = clean(text_of(root))
     if isinstance(root, SystemExit):
         full = f"the script called sys.exit({'' if root.code is None else repr(root.code)})"
+    elif not full.strip() and (frames := traceback.extract_tb(root.__traceback__)):
+        # A bare assert says nothing, and would look like every other one.
+        full = clean(f"{frames[-1].line} (in {frames[-1].name})")
     break_id = _BREAK_ID.search(full)
     try:
         trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
@@ -111,6 +115,7 @@ def _stacks(links: list[BaseException]) -> list[list[Frame]]:
 
 def key_line(message: str) -> str:
     """The line of a message that names the cause."""
+    message = _TRACED_VALUE.sub(r"\1", message)
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     if not lines:
         return ""
@@ -126,8 +131,12 @@ def key_line(message: str) -> str:
     elif line.startswith("Constraints violated"):
         line = " ".join([line.split("!")[0] + ":", *[text[2:] for text in lines[1:] if text.startswith("- ")][:1]])
     elif line.startswith(("Failed running", "Dynamo failed to run FX node")):
-        got = re.search(r": got (\w+\(.*)", line)
+        got = re.search(r": got (\w+\(.*)", message)
         line = got[1] if got else " ".join(lines[1:2]) or line
+    elif line.startswith("Tracer cannot infer type of"):
+        # The value itself comes first, over many lines.
+        reason = next((text for text in reversed(lines) if text.startswith(":")), "")
+        line = f"Tracer cannot infer the type of a value: {reason.lstrip(': ')}"
     elif line.endswith(":") and len(lines) > 1 and not lines[1].startswith("File "):
         line = f"{line} {lines[1]}"
     line = re.sub(r"\b0x[0-9a-f]{6,}\b", "0x...", line).rstrip(":")

@@ -64,7 +64,8 @@ def model_frame(frames: Iterable[Frame]) -> Frame | None:
     best, best_rank = None, 1
     for frame in frames:
         rank = _rank(frame[0])
-        if rank >= best_rank:
+        # Code that a tracer has patched may have instructions with no line.
+        if rank >= best_rank and frame[1]:
             best, best_rank = frame, rank
     return best
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import gc
 import importlib
 import importlib.machinery
@@ -13,9 +14,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .contract import Backend, ModelKind, ModelSource
+
+if TYPE_CHECKING:
+    from .backends.toolchain import InstructionSets
 
 _TRANSFORMERS = ("transformers", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
 
@@ -33,6 +37,13 @@ def _import(*names: str) -> None:
             importlib.import_module(name)
 
 
+@functools.cache
+def _instruction_sets() -> InstructionSets:
+    from .backends.toolchain import InstructionSets
+
+    return InstructionSets()
+
+
 def warm_environment() -> None:
     # Lets torch ask whether there is a GPU without initialising CUDA, which a fork does not survive.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
@@ -40,6 +51,7 @@ def warm_environment() -> None:
 
     torch.set_num_threads(1)
     importlib.import_module(".cell", __package__)
+    _instruction_sets()
     _import("torch._dynamo", "torch._export", "torch.export", *_TRANSFORMERS)
     # On a machine with a GPU, tracing saves the generator's state and so initialises CUDA.
     if not torch.cuda.is_available():
@@ -84,7 +96,8 @@ def warm_batch(model: ModelSource, folder: str, backends: list[Backend]) -> None
         _import(*STRATEGIES[backend].imports)
     if {Backend.INDUCTOR, Backend.AOT_INDUCTOR} & set(backends):
         with _optional():
-            _check_toolchain()
+            _instruction_sets().check()
+    _instruction_sets().close()
     with _optional():
         if model.kind is ModelKind.SCRIPT:
             _import_for_script(Path(folder), Path(folder) / (model.entry or ""))
@@ -93,16 +106,6 @@ def warm_batch(model: ModelSource, folder: str, backends: list[Backend]) -> None
 
             hf.preload(model, folder)
     gc.freeze()
-
-
-def _check_toolchain() -> None:
-    """inductor compiles a test program for each vector instruction set, and keeps the answers in memory."""
-    from .backends.needs import feature
-
-    check = feature("torch._inductor.cpu_vec_isa", "pick_vec_isa") or feature(
-        "torch._inductor.codecache", "pick_vec_isa"
-    )
-    check()
 
 
 def _import_for_script(folder: Path, script: Path) -> None:

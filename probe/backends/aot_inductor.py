@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-import tempfile
-from pathlib import Path
+import os
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from ..contract import Device, Graph
 from ..models.seeds import NUMPY, TORCH
-from ..models.subject import NotAvailableError
+from ..models.signatures import outline
+from ..models.subject import Call, NotAvailableError
+from ..models.tensors import call_tensors
 from . import needs
-from .base import Program, Strategy, Task, Traits
+from .base import Program, Strategy, Task, Traits, new_file
 from .compile import INDUCTOR_IMPORTS
 from .dynamic_shapes import export_options
 from .export import export
-from .wrappers import as_module
+from .toolchain import without_precompiled_headers
+from .wrappers import RefusedCallError, as_module
+
+_UNCHECKED = "without that, the program takes any shape for the one it was compiled for, and reads out of bounds"
 
 
 def _has_packages() -> bool:
@@ -25,9 +31,11 @@ def _has_packages() -> bool:
 
 def _capture(task: Task) -> Program:
     example = task.example
-    needs.without_precompiled_headers()
+    without_precompiled_headers()
     if _has_packages():
-        package = str(Path(tempfile.mkdtemp()) / "model.pt2")
+        os.environ["AOTI_RUNTIME_CHECK_INPUTS"] = "1"
+        task.adaptations.append(f"AOTI_RUNTIME_CHECK_INPUTS=1 is set; {_UNCHECKED}")
+        package = new_file("model.pt2")
         compile_ahead = torch._inductor.aoti_compile_and_package
         exported = export(task, strict=False)
         # The first release of it wanted the example again.
@@ -38,7 +46,24 @@ def _capture(task: Task) -> Program:
     library = compile_ahead(module, example.args, example.kwargs, **export_options(task, module, compile_ahead))
     # This older call exports by itself, strictly, and keeps the graph to itself.
     task.graphs.append(lambda: _graph_of(task))
-    return Program(torch._export.aot_load(library, task.device.value))
+    return Program(_checking_shapes(task, torch._export.aot_load(library, task.device.value)))
+
+
+def _checking_shapes(task: Task, loaded: Callable[..., Any]) -> Callable[..., Any]:
+    task.adaptations.append(f"a wrapper checks the inputs; {_UNCHECKED}")
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        call = Call(args, kwargs)
+        if _shapes(call) != _shapes(task.example) and not (task.symbolic and task.symbolic.covers(task.example, call)):
+            raise RefusedCallError("the library was compiled for other shapes")
+        return loaded(*args, **kwargs)
+
+    return run
+
+
+def _shapes(call: Call) -> list[object]:
+    tensors = call_tensors(call)
+    return [part for path, part in outline(call) if path in tensors]
 
 
 def _graph_of(task: Task) -> Graph:

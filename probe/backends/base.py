@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..contract import Device, Graph, GraphBreak
@@ -66,6 +68,11 @@ class Strategy:
     adapt: Callable[[Any, Call], list[str]] = lambda model, example: []
     # Imported ahead of the fork, where they exist.
     imports: tuple[str, ...] = ()
+
+
+def new_file(name: str) -> str:
+    """In the cell's temporary folder, which is wiped after it."""
+    return str(Path(tempfile.mkdtemp()) / name)
 
 
 class CannotRunError(Exception):

@@ -16,24 +16,25 @@ from ..models.tensors import call_tensors
 from . import needs
 from .base import Program, Strategy, Task, Traits
 from .breaks import record_breaks
+from .toolchain import FEW_OPERATORS, without_precompiled_headers
 
 
 def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
     dynamo = importlib.import_module("torch._dynamo")
     compiler = needs.feature("torch._dynamo.backends.registry", "lookup_backend")(backend)
 
-    if backend == "inductor":
-        needs.without_precompiled_headers()
-
     def counted(graph: Any, example_inputs: Any) -> Any:
         # Read first: the compiler rewrites the graph in place.
         if not finished_a_call:
             task.graphs.append(read_fx_now(graph))
+        operators = sum(node.op.startswith("call") for node in graph.graph.nodes)
+        if backend == "inductor" and operators <= FEW_OPERATORS:
+            without_precompiled_headers()
         compiled = compiler(graph, example_inputs)
         program.compiles += 1
 
         def run(*args: Any) -> Any:
-            program.runs += 1
+            program.runs += operators > 0
             return compiled(*args)
 
         # Some compilers take their arguments as one list, and dynamo asks.
@@ -51,6 +52,9 @@ def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
     if task.calls > dynamo.config.cache_size_limit:
         dynamo.config.cache_size_limit = task.calls
         task.adaptations.append(f"dynamo's limit on recompiles is raised to {task.calls}, the number of calls")
+    if dynamo.config.suppress_errors:
+        dynamo.config.suppress_errors = False
+        task.adaptations.append("dynamo's suppress_errors is turned off, because it hides a fall back to eager")
     finished_a_call = False
     program = Program(torch.compile(task.model, backend=counted, fullgraph=fullgraph), dict, before_call=before_call)
     if not fullgraph:

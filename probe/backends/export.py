@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import io
+import logging.handlers
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..judge.state import module_state
 from ..models.seeds import NUMPY
 from ..models.subject import NotAvailableError
 from . import needs
-from .base import Program, Strategy, Task, Traits
+from .base import Program, Strategy, Task, Traits, new_file
 from .dynamic_shapes import export_options
 from .wrappers import as_module
 
@@ -48,13 +48,24 @@ def _capture(task: Task, strict: bool) -> Program:
         return dict(exported.state_dict) if runnable is exported else module_state(runnable)
 
     def reload() -> Callable[..., Any]:
-        file = io.BytesIO()
+        file = new_file("model.pt2")
         torch.export.save(exported, file)
-        file.seek(0)
-        loaded: Callable[..., Any] = _runnable(torch.export.load(file))
+        loaded: Callable[..., Any] = _runnable(_load(file))
         return loaded
 
     return Program(runnable, state, reload)
+
+
+def _load(file: str) -> Any:
+    """Some releases only log why a file does not load, and raise an error that says to read the log."""
+    log = logging.handlers.BufferingHandler(100)
+    logging.getLogger("torch.export").addHandler(log)
+    try:
+        return torch.export.load(file)
+    except Exception:
+        if cause := next((record.exc_info[1] for record in log.buffer if record.exc_info), None):
+            raise cause from None
+        raise
 
 
 def _require_strict(device: Device) -> None:

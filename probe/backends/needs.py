@@ -70,14 +70,3 @@ def inductor(device: Device) -> None:
         raise NotAvailableError(
             f"inductor does not import here ({error}): install a setuptools that suits it"
         ) from error
-
-
-def without_precompiled_headers() -> None:
-    """A cell's compiler cache starts empty, so a precompiled header would be built for one or two uses."""
-    config = importlib.import_module("torch._inductor.config")
-    for holder, name in (
-        (config, "cpp_cache_precompile_headers"),
-        (getattr(config, "aot_inductor", None), "precompile_headers"),
-    ):
-        if hasattr(holder, name):
-            setattr(holder, name, False)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,14 +12,10 @@ from ..models.seeds import TORCH
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors
 from . import needs
-from .base import Program, Strategy, Task, Traits
+from .base import Program, Strategy, Task, Traits, new_file
 from .dynamic_shapes import export_options
 from .onnx_runtime import Session
 from .wrappers import TensorsOnly, as_module, in_order, tensors_of
-
-
-def _new_file() -> str:
-    return str(Path(tempfile.mkdtemp()) / "model.onnx")
 
 
 def _program(task: Task, file: str, names: list[str]) -> Program:
@@ -36,7 +30,7 @@ def _program(task: Task, file: str, names: list[str]) -> Program:
 
 
 def _through_dynamo(task: Task) -> Program:
-    module, example, file = as_module(task), task.example, _new_file()
+    module, example, file = as_module(task), task.example, new_file("model.onnx")
     options = export_options(task, module, torch.onnx.export)
     result = torch.onnx.export(module, example.args, kwargs=example.kwargs, dynamo=True, verbose=False, **options)
     result.save(file)
@@ -51,7 +45,7 @@ def _through_dynamo(task: Task) -> Program:
 
 
 def _through_torchscript(task: Task) -> Program:
-    example, file = task.example, _new_file()
+    example, file = task.example, new_file("model.onnx")
     module = task.model
     args = in_order(module, example)
     # The exporter takes a dict at the end of the arguments for keywords.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from ..graphs.torchscript import read_torchscript
 from ..models.subject import Call
 from . import needs
-from .base import Program, Strategy, Task
+from .base import Program, Strategy, Task, new_file
 from .wrappers import TensorsOnly, holds_only_tensors, in_order, tensors_of
 
 Runner = Callable[[Any], Callable[..., Any]]
@@ -26,9 +25,8 @@ def _program(task: Task, compiled: Any, runner: Runner, prefix: str = "") -> Pro
         return {name.removeprefix(prefix): item for name, item in named}
 
     def reload() -> Callable[..., Any]:
-        file = io.BytesIO()
+        file = new_file("model.pt")
         torch.jit.save(compiled, file)
-        file.seek(0)
         return runner(torch.jit.load(file))
 
     return Program(runner(compiled), state, reload)

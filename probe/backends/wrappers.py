@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import types
 from typing import Any
 
 import torch
@@ -30,7 +31,17 @@ def as_module(task: Task) -> Any:
     if isinstance(task.model, torch.nn.Module):
         return task.model
     task.adaptations.append("the function is wrapped in a module, which this backend needs")
-    return FunctionModule(task.model)
+    return FunctionModule(_called_forward(task.model))
+
+
+def _called_forward(function: Any) -> Any:
+    """Non-strict export keeps a node's source line only from functions of that name."""
+    if not isinstance(function, types.FunctionType) or vars(function):
+        return function
+    code = function.__code__.replace(co_name="forward")
+    same = types.FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    same.__kwdefaults__ = function.__kwdefaults__
+    return same
 
 
 def holds_only_tensors(value: Any) -> bool:

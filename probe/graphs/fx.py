@@ -14,7 +14,7 @@ from ..locations import frames_in, source_of
 from .text import arguments, stable
 
 _KINDS = {"placeholder": "input", "get_attr": "constant", "output": "output"}
-_ROOT = re.compile(r"^(L\['\w+'\]|L__self__|G\['\w+'\]|fn)[._]*")
+_ROOT = re.compile(r"^(L\['args'\]\.\d+|L\['\w+'\]|L__self__|G\['\w+'\]|fn)[._]*")
 _CHILD = re.compile(r"\._modules\['([^']+)'\]|\[(\d+)\]")
 
 
@@ -112,8 +112,9 @@ def _path(meta: Mapping[str, Any]) -> str:
     stack = meta.get("nn_module_stack")
     if not stack:
         return ""
-    key, entry = list(stack.items())[-1]
-    path = str(entry[0] if isinstance(entry, tuple) else key)
+    paths = [str(entry[0] if isinstance(entry, tuple) else key) for key, entry in stack.items()]
+    # A module that is only a global, called from inside the model's own, counts as part of its caller.
+    path = ([each for each in paths if not each.startswith("G[")] or paths)[-1]
     path = re.sub(r"getattr\((.*?), '(\w+)'\)", r"\1.\2", path)
     return _ROOT.sub("", _CHILD.sub(lambda found: f".{found[1] or found[2]}", path))
 

@@ -42,24 +42,38 @@ def _nodes(onnx: Any, graph: Any, subgraph: str, known: dict[str, tuple[str, str
         shape, dtype = types.get(name, ("", ""))
         yield Node(name, kind, name, shape=shape, dtype=dtype, subgraph=subgraph)
     yield from _calls(onnx, graph.node, subgraph, types)
-    makers = {name: node.output[0] for node in graph.node for name in node.output}
-    results = [value.name for value in graph.output]
-    inputs = list(dict.fromkeys(makers.get(name, name) for name in results))
+    results, inputs = _operands([value.name for value in graph.output], _makers(graph.node))
     yield Node("(return)", "output", "output", arguments(results), inputs, subgraph=subgraph)
 
 
+def _name(node: Any) -> str:
+    """That of its first output. Optional ones that nothing reads have none."""
+    return str(next(filter(None, node.output), node.name))
+
+
+def _makers(nodes: Any) -> dict[str, tuple[str, int]]:
+    return {name: (_name(node), index) for node in nodes for index, name in enumerate(node.output) if name}
+
+
+def _operands(names: list[str], makers: dict[str, tuple[str, int]]) -> tuple[list[str], list[str]]:
+    found = [makers.get(name, (name, 0)) for name in names]
+    texts = [f"{maker}[{index}]" if index else maker or "None" for maker, index in found]
+    return texts, list(dict.fromkeys(maker for maker, _ in found if maker))
+
+
 def _calls(onnx: Any, nodes: Any, subgraph: str, types: dict[str, tuple[str, str]]) -> Iterator[Node]:
-    makers = {name: node.output[0] for node in nodes for name in node.output}
+    makers = _makers(nodes)
     for node in nodes:
+        operands, inputs = _operands(list(node.input), makers)
         meta = {entry.key: entry.value for entry in getattr(node, "metadata_props", ())}
         results = [types[name] for name in node.output if name in types]
         settings = [f"{item.name}={_attribute(onnx, item)}" for item in node.attribute if not item.HasField("g")]
         yield Node(
-            name=node.output[0],
+            name=_name(node),
             kind="constant" if node.op_type == "Constant" else "call",
             operator=f"{node.domain or 'onnx'}.{node.op_type}",
-            arguments=arguments([*node.input, *settings]),
-            inputs=list(dict.fromkeys(makers.get(name, name) for name in node.input if name)),
+            arguments=arguments([*operands, *settings]),
+            inputs=inputs,
             shape="; ".join(shape for shape, _ in results),
             dtype="; ".join(dtype for _, dtype in results),
             module=_module(node.name, meta),
@@ -68,7 +82,7 @@ def _calls(onnx: Any, nodes: Any, subgraph: str, types: dict[str, tuple[str, str
         )
         for item in node.attribute:
             if item.HasField("g"):
-                yield from _nodes(onnx, item.g, f"{subgraph}/{node.output[0]}:{item.name}".lstrip("/"), types)
+                yield from _nodes(onnx, item.g, f"{subgraph}/{_name(node)}:{item.name}".lstrip("/"), types)
 
 
 def _module(node_name: str, meta: dict[str, str]) -> str:
@@ -76,7 +90,9 @@ def _module(node_name: str, meta: dict[str, str]) -> str:
     if "pkg.torch.onnx.name_scopes" in meta:
         scopes = ast.literal_eval(meta["pkg.torch.onnx.name_scopes"])
         return str(scopes[-2]) if len(scopes) > 1 else ""
-    return ".".join(node_name.split("/")[1:-1])
+    scopes = node_name.split("/")[1:-1]
+    # A list's item repeats the list's name, as in /blocks/blocks.1/.
+    return ".".join(scope for scope, inner in zip(scopes, [*scopes[1:], ""]) if not inner.startswith(f"{scope}."))
 
 
 def _attribute(onnx: Any, item: Any) -> str:

@@ -12,18 +12,34 @@ from ..locations import frames_in, source_of
 from .text import arguments, stable
 
 _MANGLING = re.compile(r"___torch_mangle_\d+\.")
-_CALL_SITE = re.compile(r"# (\S+\.py):(\d+):\d+")
 
 
 def read_torchscript(program: Any) -> Graph:
     graph = program.inlined_graph
-    return Graph(list(_Reader().block(graph, "")), stable(_MANGLING.sub("", str(graph))))
+    return Graph(list(_Reader(_paths_by_hierarchy(program)).block(graph, "")), stable(_MANGLING.sub("", str(graph))))
+
+
+def _paths_by_hierarchy(program: Any) -> dict[str, str]:
+    """A scripted node names the modules that were called, as "0(Block).fc(Linear)", and so leaves out lists."""
+    hierarchies: dict[str, str] = {"": ""}
+    paths: dict[str, str] = {}
+    for path, module in program.named_modules() if hasattr(program, "named_modules") else ():
+        parent, _, name = path.rpartition(".")
+        kind = getattr(module, "original_name", type(module).__name__)
+        if not path or kind in ("ModuleList", "ModuleDict"):
+            hierarchies[path] = hierarchies[parent]
+        else:
+            hierarchy = hierarchies[path] = f"{hierarchies[parent]}.{name}({kind})".lstrip(".")
+            # Two lists may both have such an item, and no path is better than a wrong one.
+            paths[hierarchy] = "" if hierarchy in paths else path
+    return paths
 
 
 class _Reader:
     """Folds constants, lists and attribute lookups into the calls that use them, as the other formats have it."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths: dict[str, str]) -> None:
+        self._paths = paths
         self._inline: dict[int, tuple[str, list[str]]] = {}
         self._modules: dict[int, str] = {}
         self._blocks = itertools.count()
@@ -57,9 +73,10 @@ class _Reader:
             texts, names = self._operands(inputs)
             self._inline[outputs[0].unique()] = (f"[{', '.join(texts)}]", names)
         else:
-            name = outputs[0].debugName() if outputs else f"{kind}#{next(self._blocks)}"
+            name = _name(outputs[0]) if outputs else f"{kind}#{next(self._blocks)}"
             found = self._node(outputs, "call", kind.replace("::", "."), inputs, subgraph, name=name)
-            found.module = node.scopeName().rsplit("/", 1)[-1].removeprefix("__module").lstrip(".")
+            traced_in = node.scopeName().rsplit("/", 1)[-1].removeprefix("__module").lstrip(".")
+            found.module = traced_in or self._paths.get(node.getModuleHierarchy().split(".UNKNOWN_INSTANCE")[0], "")
             # A traced node lists its frames from the innermost out.
             found.source = source_of(reversed(frames_in(node.sourceRange())))
             for index, value in enumerate(outputs[1:], 1):
@@ -69,7 +86,7 @@ class _Reader:
                 yield from self.block(inner, f"{subgraph}/{name}:{index}".lstrip("/"))
 
     def _operands(self, values: list[Any]) -> tuple[list[str], list[str]]:
-        found = [self._inline.get(value.unique()) or (value.debugName(), [value.debugName()]) for value in values]
+        found = [self._inline.get(value.unique()) or (_name(value), [_name(value)]) for value in values]
         return [text for text, _ in found], list(dict.fromkeys(name for _, names in found for name in names))
 
     def _node(
@@ -78,9 +95,12 @@ class _Reader:
         texts, names = self._operands(operands)
         types = [_shape_and_dtype(value.type()) for value in results]
         shape, dtype = ("; ".join(filter(None, (pair[part] for pair in types))) for part in (0, 1))
-        return Node(
-            name or results[0].debugName(), kind, operator, arguments(texts), names, shape, dtype, subgraph=subgraph
-        )
+        return Node(name or _name(results[0]), kind, operator, arguments(texts), names, shape, dtype, subgraph=subgraph)
+
+
+def _name(value: Any) -> str:
+    """With its sign, or the value called 5 would read like the number."""
+    return f"%{value.debugName()}"
 
 
 def _constant(value: Any) -> str:

@@ -14,14 +14,15 @@ from ..failures import describe_error, headline
 from ..models.copies import Copies, Copy
 from ..models.subject import Call
 from ..models.trials import Origin, Trial
-from .compare import explain, mismatches
+from .draws import constant_outputs, never_repeating
 from .observe import Observer
 from .reference import Eager
+from .reloading import RELOADING, check_reloading
 from .state import State
 from .verdict import Evidence, Ruling, decide, open_mismatches
 from .witnesses import inquiries
 
-_RELOAD = "saving and loading"
+_DRAWS = "new random draws"
 
 
 class Hearing:
@@ -30,10 +31,11 @@ class Hearing:
         self._eager = eager
         self._progress = progress
         self._finish = finish
+        self._constant: set[str] = set()
 
     def call_program(self, program: Program, state: State, made: Copy) -> None:
         evidence, eager = self._evidence, self._eager
-        observer = Observer(program.run, state, eager.written, eager.train, eager.input_gradients)
+        observer = eager.observer(program.run, state)
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         for trial in evidence.reference.run:
             first = not evidence.run
@@ -52,7 +54,13 @@ class Hearing:
                 self._progress(stage)
                 raise seen.error
             seen.settle(Stage.RUN)
-        self._reload(program, made)
+        self._progress(Stage.RUN, self._if_already_silently_wrong())
+        self._constant = constant_outputs(
+            evidence.reference.run, evidence.run, observer, made.plan.example, evidence.traits.redraws
+        )
+        if program.reload:
+            self._progress(Stage.RUN, self.standing(RELOADING, "the process did not survive it", CheckStatus.FAILED))
+            evidence.extra.append(check_reloading(program.run, program.reload, evidence.run, made.plan, eager.train))
         for trial, failure in evidence.reference.rejected.items():
             if trial.origin is Origin.GIVEN:
                 self._progress(Stage.RUN, self._if_already_silently_wrong())
@@ -81,35 +89,6 @@ class Hearing:
         ending = "so does the captured program" if seen.error else "the captured program answers"
         self._evidence.extra.append(Ruling(Check(trial.name, CheckStatus.NOTED, f"{rejection}; {ending}")))
 
-    def _reload(self, program: Program, made: Copy) -> None:
-        if program.reload is None:
-            return
-        evidence = self._evidence
-        self._progress(Stage.RUN, self.standing(_RELOAD, "the process did not survive it", CheckStatus.FAILED))
-        (trial, before), *_ = evidence.run.items()
-        try:
-            loaded = Observer(program.reload(), train=self._eager.train).observe(made.plan.spare, trial.seed)
-            error = loaded.error
-        except Exception as raised:
-            error = raised
-        if error:
-            ruling = Ruling(Check(_RELOAD, CheckStatus.FAILED, headline(describe_error(error, Stage.RUN))))
-        elif not (found := next(mismatches(before.output, loaded.output), None)):
-            ruling = Ruling(Check(_RELOAD, CheckStatus.PASSED))
-        elif self._has_memory(program, made):
-            ruling = Ruling(Check(_RELOAD, CheckStatus.NOTED, "it loads and runs; its state has moved on since"))
-        else:
-            check = Check(_RELOAD, CheckStatus.FAILED, explain(found), found)
-            silent = found.kind in ("values", "shape", "dtype")
-            ruling = Ruling(check, Verdict.FRAGILE if silent else None, f"once saved and loaded, {explain(found)}")
-        evidence.extra.append(ruling)
-
-    def _has_memory(self, program: Program, made: Copy) -> bool:
-        """Whether the program itself now answers the example otherwise than it first did."""
-        (trial, before), *_ = self._evidence.run.items()
-        now = Observer(program.run, train=self._eager.train).observe(made.plan.example, trial.seed)
-        return bool(now.error or any(mismatches(before.output, now.output)))
-
     def conclude(self, copies: Copies) -> Outcome:
         """Call this with the program released: it makes more copies of the model."""
         evidence = self._evidence
@@ -121,6 +100,9 @@ class Hearing:
             self._progress(Stage.EAGER, self.standing("eager without the refused calls", "the process died"))
             again = self._eager.variant(answered)
             evidence.reference.run.update({trial: seen for trial, seen in again.items() if not seen.failure})
+            evidence.rulings.clear()
+        if self._constant:
+            self._rule_on_constants()
         reference = {trial: evidence.reference.run[trial] for trial in answered}
         for name, inquire in inquiries(self._eager, copies, reference, evidence.traits.redraws, evidence.witnesses):
             first = next(iter(open_mismatches(evidence)), None)
@@ -133,7 +115,16 @@ class Hearing:
                 detail = headline(describe_error(error, Stage.EAGER))
                 evidence.witnesses.checks.append(Check(name, CheckStatus.SKIPPED, detail))
             self._progress(Stage.JUDGE)
+            evidence.rulings.clear()
         return decide(evidence)
+
+    def _rule_on_constants(self) -> None:
+        evidence = self._evidence
+        self._progress(Stage.EAGER, self.standing(_DRAWS, "the process did not survive it"))
+        if paths := never_repeating(self._eager, evidence.reference.run, self._constant, evidence.traits.redraws):
+            summary = f"{paths[0]} is the same on every call, where eager draws new random numbers"
+            evidence.extra.append(Ruling(Check(_DRAWS, CheckStatus.FAILED, summary), Verdict.FRAGILE, summary))
+        self._progress(Stage.JUDGE)
 
     def _may_be_explained(self, kind: str) -> bool:
         return kind == "values" or (kind == "shape" and bool(self._evidence.traits.redraws))

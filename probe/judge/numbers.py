@@ -96,7 +96,9 @@ def _floats(eager: Any, captured: Any, witnesses: list[Any], dtype: Any) -> Diff
         for number, other in enumerate(others):
             # A wider run may fill with its own dtype's extremes, which says nothing about rounding.
             usable = expected.isfinite() & (other.abs() <= limits.max)
-            own = ((other - expected).abs() / size).where(usable, torch.zeros_like(size)).clamp_max(1e100)
+            # Where eager is mostly rounding noise, its large elements are the error, and are no measure for it.
+            true_size = other.abs().nan_to_num(0.0).clamp(size / _WORST_MARGIN, size).clamp_min(scale)
+            own = ((other - expected).abs() / true_size).where(usable, torch.zeros_like(size)).clamp_max(1e100)
             own_worst = max(own_worst, float(own.max()))
             own_squares[number] += float(own.square().sum())
             # Where eager overflowed or made a NaN by rounding, a program may have the true value.
@@ -110,12 +112,13 @@ def _floats(eager: Any, captured: Any, witnesses: list[Any], dtype: Any) -> Diff
 
     allowed = base + _WORST_MARGIN * own_worst
     typical, own_typical = (math.sqrt(total / len(eager)) for total in (squares, max(own_squares, default=0.0)))
-    if worst <= allowed and typical <= base + _TYPICAL_MARGIN * own_typical:
+    typically_allowed = max(base, _TYPICAL_MARGIN * own_typical)
+    if worst <= allowed and typical <= typically_allowed:
         return None
     if math.isinf(worst):
         return Difference(worst_index, beyond)
     if worst <= allowed:
-        allowed = base + _TYPICAL_MARGIN * own_typical
+        allowed = typically_allowed
     size_there = max(abs(float(eager[worst_index])), scale)
     gap = abs(float(eager[worst_index]) - float(captured[worst_index]))
     return Difference(worst_index, beyond, _finite(gap), _finite(allowed * size_there))

@@ -17,7 +17,7 @@ from ..models.trials import Origin, Trial
 from .compare import mismatches
 from .observe import Observation, Observer
 from .snapshot import Snapshot
-from .state import fingerprints, model_state
+from .state import State, fingerprints, model_state
 
 Run = dict[Trial, Observation]
 
@@ -48,6 +48,11 @@ class Eager:
         self.train = copies.request.scenario is Scenario.TRAIN
         self.input_gradients = self.train
         self.written: set[str] = set()
+        self._first_state: Snapshot = {}
+
+    def observer(self, function: Callable[..., Any], state: State) -> Observer:
+        """Makes calls as they were made on eager."""
+        return Observer(function, state, self.written, self.train, self.input_gradients, self._first_state)
 
     def record(self) -> Reference:
         screened = None
@@ -139,7 +144,7 @@ class Eager:
         *,
         screening: bool = False,
     ) -> Run:
-        observer = Observer(made.model, model_state(made), self.written, self.train, self.input_gradients)
+        observer = self.observer(made.model, model_state(made))
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         run: Run = {}
@@ -151,6 +156,7 @@ class Eager:
                 raise EagerError from seen.error
             patience = patience or 1 + _PATIENCE * (time.process_time() - started)
             seen.settle(Stage.EAGER)
+            self._first_state = self._first_state or seen.state
             run[trial] = seen
         return run
 

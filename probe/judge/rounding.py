@@ -22,7 +22,8 @@ _ROUNDED = re.compile(
     r"rnn|lstm|gru|loss|encoder_layer|grid_sampler)\w*|tanh_backward|embedding_dense_backward)_?"
 )
 _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
-_LAST_PLACES = 1.5
+# In epsilons, by bytes per element. Half precision has too few digits to be generous with.
+_LAST_PLACES = {2: 1.0, 4: 1.5, 8: 1.5}
 
 
 class _WidenCasts(TorchFunctionMode):
@@ -94,5 +95,5 @@ class Disturbed(TorchDispatchMode):
         digits = min(2.0**12, 0.25 / epsilon)
         mantissa = torch.frexp(wide).mantissa * digits
         noise = torch.rand(tensor.shape, generator=self._generator, dtype=torch.float64, device="cpu").to(wide.device)
-        moved = (wide * (1 + (2 * noise - 1) * _LAST_PLACES * epsilon)).to(tensor.dtype)
+        moved = (wide * (1 + (2 * noise - 1) * _LAST_PLACES[tensor.element_size()] * epsilon)).to(tensor.dtype)
         tensor.copy_(moved.where((mantissa != mantissa.round()) & moved.isfinite(), tensor))

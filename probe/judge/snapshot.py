@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import sys
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..models.tensors import children, step, tensors_in
 Snapshot = dict[str, Any]
 
 _DEEPEST = 12
+_LONGEST_ITERATOR = 1000
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), range, slice, torch.dtype, torch.device)
 
 
@@ -63,6 +65,8 @@ def _add(table: Snapshot, value: Any, path: str, above: tuple[int, ...]) -> None
         _add_array(table, value, path, above)
     elif isinstance(value, (set, frozenset)):
         _add(table, sorted(value, key=repr), path, above)
+    elif isinstance(value, Iterator) and path.startswith("output") and len(above) < _DEEPEST:
+        _add(table, list(itertools.islice(value, _LONGEST_ITERATOR)), path, above)
     elif id(value) in above or len(above) >= _DEEPEST or (items := _parts(value)) is None:
         table[path] = Opaque(kind.__name__)
     else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
@@ -13,9 +12,10 @@ from ..contract import Check, CheckStatus, Failure, GraphBreak, Mismatch, Outcom
 from ..failures import headline
 from ..models.trials import Origin, Promise, Trial
 from .compare import explain, mismatches
+from .flattening import flattened
 from .observe import Observation
 from .reference import Reference, Run
-from .snapshot import Container, Snapshot, take
+from .snapshot import Snapshot
 from .witnesses import Witnesses
 
 # When checks disagree, the earliest of these decides.
@@ -34,6 +34,13 @@ class Evidence:
     witnesses: Witnesses = field(default_factory=Witnesses)
     # From outside the run of calls: saving and loading, and inputs that eager rejects.
     extra: list[Ruling] = field(default_factory=list)
+    # Comparing large outputs takes a while. Clear this whenever the reference or the witnesses change.
+    rulings: dict[Trial, Ruling] = field(default_factory=dict)
+
+    def on_calls(self) -> list[Ruling]:
+        for trial in self.run.keys() - self.rulings.keys():
+            self.rulings[trial] = _on_call(self, trial, self.run[trial])
+        return [self.rulings[trial] for trial in self.run]
 
 
 @dataclass
@@ -45,8 +52,7 @@ class Ruling:
 
 
 def decide(evidence: Evidence) -> Outcome:
-    rulings = [_on_call(evidence, trial, seen) for trial, seen in evidence.run.items()]
-    rulings += [*_on_eager(evidence), *_on_sizes(evidence), *evidence.extra]
+    rulings = [*evidence.on_calls(), *_on_eager(evidence), *_on_sizes(evidence), *evidence.extra]
     checks = [ruling.check for ruling in rulings] + evidence.witnesses.checks
     against = [ruling for ruling in rulings if ruling.verdict]
     if against:
@@ -65,8 +71,7 @@ def decide(evidence: Evidence) -> Outcome:
 
 def open_mismatches(evidence: Evidence) -> list[Mismatch]:
     """The first mismatch of each call that nothing yet explains."""
-    rulings = [_on_call(evidence, trial, seen) for trial, seen in evidence.run.items()]
-    failed = (ruling.check for ruling in rulings if ruling.check.status is CheckStatus.FAILED)
+    failed = (ruling.check for ruling in evidence.on_calls() if ruling.check.status is CheckStatus.FAILED)
     return [check.mismatch for check in failed if check.mismatch]
 
 
@@ -80,7 +85,7 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     witnesses = evidence.witnesses.of(trial)
     expected, got = eager.values, seen.values
     if evidence.traits.flat_outputs:
-        expected, got = _flattened(eager.output), _flattened(seen.output, like=eager.output)
+        expected, got = flattened(eager.output), flattened(seen.output, like=eager.output)
         expected.update(eager.arguments)
         got.update(seen.arguments)
     random = dropped = None
@@ -96,11 +101,12 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     if random:
         summary = f"{random.path} depends on random numbers, which this backend draws in its own way"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
-    if trial in evidence.uncaptured:
-        summary = "nothing was captured" if first else f"on {_label(trial)}, nothing was captured"
-        summary += ": the call ran eagerly"
+    if first and trial in evidence.uncaptured:
+        summary = "nothing was captured: the call ran eagerly"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     detail = f"eager also writes to {dropped.path}, which this format has no way to do" if dropped else ""
+    if trial in evidence.uncaptured:
+        detail = "no graph ran for this call"
     return Ruling(Check(trial.name, CheckStatus.PASSED, detail))
 
 
@@ -113,28 +119,6 @@ def _cannot_be_written(traits: Traits, eager: Observation, path: str) -> bool:
     if traits.flat_outputs:
         return path in eager.arguments
     return traits.rebuilds_arguments and path.startswith(eager.handed_back)
-
-
-def _flattened(output: Snapshot, like: Snapshot | None = None) -> Snapshot:
-    """Outputs as a flat list of tensors, as ONNX has them, under the paths of `like`."""
-    found = {path: item for path, item in output.items() if isinstance(item, (torch.Tensor, bool, int, float))}
-    table: Snapshot = {"outputs": Container("sequence", tuple(map(str, range(len(found)))))}
-    if like is None:
-        return {**table, **found}
-    paths = [path for path in _flattened(like) if path != "outputs"]
-    for path, item in zip(paths, found.values()) if len(paths) == len(found) else ():
-        table.update(take(_as_eager_has_it(item, like[path]), path))
-    return table
-
-
-def _as_eager_has_it(item: Any, like: Any) -> Any:
-    """ONNX has no Python numbers and no complex ones."""
-    if not isinstance(item, torch.Tensor):
-        return item
-    if not isinstance(like, torch.Tensor):
-        return item.item() if item.numel() == 1 else item
-    is_pairs = like.is_complex() and item.is_floating_point() and item.shape == (*like.shape, 2)
-    return torch.view_as_complex(item) if is_pairs else item
 
 
 def _on_error(traits: Traits, trial: Trial, failure: Failure) -> Ruling:
@@ -154,12 +138,25 @@ def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
         yield Ruling(Check("eager repeats", CheckStatus.FAILED, summary, found), Verdict.UNVERIFIED, summary)
     else:
         yield Ruling(Check("eager repeats", CheckStatus.PASSED))
+    example = next(iter(reference.run.values()))
+    if _says_nothing(example.gradients):
+        summary = "captured, but eager's gradients are all NaN, so there is nothing to compare"
+        yield Ruling(Check("gradients", CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
+    elif _says_nothing(example.output):
+        yield Ruling(Check("NaN", CheckStatus.NOTED, "eager's own output is all NaN, so agreeing with it says little"))
     for trial, failure in reference.rejected.items():
         if trial.origin is not Origin.GIVEN:
             detail = f"eager rejects it: {headline(failure)}"
             yield Ruling(Check(trial.name, CheckStatus.SKIPPED, detail))
     for trial in reference.out_of_domain:
         yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "eager gives NaN or infinity for it"))
+
+
+def _says_nothing(values: Snapshot) -> bool:
+    """Whether there is a NaN, and nothing else but zeros."""
+    tensors = [item for item in values.values() if isinstance(item, torch.Tensor) and item.element_size() > 1]
+    floats = [item for item in tensors if item.is_floating_point()]
+    return any(item.isnan().any() for item in floats) and not any(item.nan_to_num().any() for item in floats)
 
 
 def _on_sizes(evidence: Evidence) -> Iterator[Ruling]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from .. import devices
 from ..contract import CellRequest, Device, ModelKind, Recipe, Scenario
 from .holdings import convert_holdings, holdings, modules_in
 from .script import Script
@@ -70,7 +71,7 @@ class Copies:
 
     def fresh(self, *, move: bool = True) -> Copy:
         self._collect()
-        subject = self._build()
+        subject = self.build()
         # The script's previous copy is only let go once the new one stands.
         self._collect()
         self.recipe = subject.recipe
@@ -82,7 +83,6 @@ class Copies:
             *_set_mode(made, scenario is Scenario.TRAIN),
             *self._adapt(made.model, plan.example),
         ]
-        self.adaptations += [note for note in notes if note not in self.adaptations]
         if scenario in _HALF:
             made.convert(lambda tensor: tensor.to(_HALF[scenario]) if tensor.is_floating_point() else tensor)
             if not any(item.is_floating_point() for item in [*made.tensors(), *call_tensors(plan.example).values()]):
@@ -92,16 +92,24 @@ class Copies:
             for module in modules_in(made.model, made.modules):
                 if isinstance(module, torch.nn.RNNBase):
                     module.flatten_parameters()
+            # Again, because the script has just run, and many turn it on.
+            devices.turn_tf32_off()
+            notes.append("the model and its inputs are moved to the GPU, and TF32 is off")
+        self.adaptations += [note for note in notes if note not in self.adaptations]
         held = made.tensors()
         self.model_bytes = sum(tensor.numel() * tensor.element_size() for tensor in held)
         self.fp64_bytes = sum(tensor.numel() * 8 for tensor in held)
         return made
 
+    def for_backend(self) -> Copy:
+        """The copy that is captured."""
+        return self.fresh()
+
     def _collect(self) -> None:
         if self.model_bytes > _WORTH_COLLECTING:
             gc.collect()
 
-    def _build(self) -> Subject:
+    def build(self) -> Subject:
         seed_all(0)
         if self._original:
             return dataclasses.replace(self._original, model=copy.deepcopy(self._original.model))
