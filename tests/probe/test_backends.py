@@ -1,0 +1,134 @@
+"""Every backend that this torch has, and the one graph format that they share."""
+
+import functools
+import sys
+
+import pytest
+
+from probe.backends import STRATEGIES
+from probe.contract import Backend
+from probe.models.subject import NotAvailableError
+from tests.support.scripts import assert_verdict, check, script
+
+NESTED = script(
+    """
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.blocks = nn.ModuleList([nn.Linear(4, 3)])
+        def forward(self, x):
+            return torch.sigmoid(self.blocks[0](x))
+    model = Net()
+    """,
+    "torch.randn(2, 4)",
+)
+GONE = [Backend.HF_FX, Backend.PRE_AUTOGRAD]
+# inductor comes first, so that the batch checks the compiler once for both of its kinds.
+PRESENT = [backend for backend in dict.fromkeys([Backend.INDUCTOR, *Backend]) if backend not in GONE]
+
+
+@pytest.fixture(scope="module")
+def outcome_of(bench):
+    return functools.cache(lambda backend: bench.run(NESTED, backend, timeout=900))
+
+
+@pytest.mark.parametrize("backend", PRESENT)
+def test_a_backend_captures_a_small_model(outcome_of, backend):
+    assert_verdict(outcome_of(backend), "pass", "agrees with eager on 4 calls")
+
+
+@pytest.mark.parametrize("backend", ["jit_trace", "jit_script", "export", "export_strict"])
+def test_what_can_be_saved_is_loaded_and_run_again(outcome_of, backend):
+    assert check(outcome_of(backend), "saving and loading").status == "passed"
+
+
+@pytest.mark.parametrize("backend", GONE)
+def test_a_backend_that_the_environment_lacks_is_unavailable(outcome_of, backend):
+    assert_verdict(outcome_of(backend), "unavailable", "has no")
+
+
+@pytest.mark.parametrize("backend", PRESENT)
+def test_every_graph_has_the_same_format(outcome_of, backend):
+    (graph,) = outcome_of(backend).graphs
+    seen = set()
+    for node in graph.nodes:
+        assert node.name not in seen
+        assert set(node.inputs) <= seen
+        seen.add(node.name)
+    assert {"input", "call", "output"} <= {node.kind for node in graph.nodes}
+    assert "sigmoid" in graph.text.lower()
+    (sigmoid,) = [node for node in graph.nodes if "sigmoid" in node.operator.lower()]
+    assert sigmoid.inputs[0] in sigmoid.arguments
+    # TorchScript's compiler knows no shapes, and two of the tracers keep no source lines.
+    assert (sigmoid.shape, sigmoid.dtype) == (("", "") if backend == "jit_script" else ("[2, 3]", "float32"))
+    assert sigmoid.source == ("" if backend in ("fx", "onnx_legacy") else "script.py:7")
+    assert any(node.module == "blocks.0" for node in graph.nodes if node.kind == "call")
+
+
+@pytest.mark.parametrize("backend", ["dynamo", "export", "jit_trace"])
+def test_a_graph_is_the_same_from_run_to_run_so_that_it_is_stored_once(bench, outcome_of, backend):
+    assert bench.run(NESTED, backend).graphs == outcome_of(backend).graphs
+
+
+@pytest.mark.parametrize(
+    ("body", "backend"),
+    [
+        ("def model(x): return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))", "export"),
+        ("def model(x): return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))", "dynamo"),
+        ("def model(x): return x.sin() if x.sum() > 0 else x.cos()", "jit_script"),
+        ("@torch.jit.script\ndef model(x): return x.sin() if x.sum() > 0 else x.cos()", "onnx_legacy"),
+    ],
+)
+def test_branches_are_subgraphs(bench, body, backend):
+    outcome = bench.run(script(body), backend)
+    assert_verdict(outcome, "pass")
+    nodes = outcome.graphs[0].nodes
+    homes = {node.subgraph for node in nodes if node.operator.lower().split(".")[1:2] in (["sin"], ["cos"])}
+    assert len(homes - {""}) == 2
+
+
+def test_module_paths_survive_decorators_and_global_modules(bench):
+    body = """
+        ACTIVATION = nn.Tanh()
+        class Block(nn.Module):
+            def forward(self, x): return ACTIVATION(x * 2)
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.block = Block()
+            def forward(*args): return args[0].block(args[1])
+        model = Net()
+    """
+    nodes = bench.run(script(body), "dynamo").graphs[0].nodes
+    assert [node.module for node in nodes if node.kind == "call"] == ["block", "block"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "adaptation"),
+    [("export", "wrapped in a module"), ("jit_trace", "a wrapper supplies"), ("onnx_legacy", "a wrapper supplies")],
+)
+def test_a_call_that_an_api_cannot_take_is_adapted_and_says_so(bench, backend, adaptation):
+    outcome = bench.run(script("def model(x, k, y): return x * k + y", "torch.rand(2), 3, torch.rand(2)"), backend)
+    assert_verdict(outcome, "pass")
+    assert any(adaptation in line for line in outcome.adaptations)
+
+
+def test_a_file_that_onnxruntime_cannot_load_is_unverified(bench):
+    outcome = bench.run(NESTED, "onnx_legacy", "bf16")
+    assert_verdict(outcome, "unverified", "cannot load it")
+    assert outcome.graphs
+
+
+def test_a_missing_compiler_is_unavailable_and_asked_again_next_time(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    for backend in (Backend.INDUCTOR, Backend.AOT_INDUCTOR):
+        with pytest.raises(NotAvailableError, match="no-such-compiler is not on the path: install it") as raised:
+            STRATEGIES[backend].require("cpu")
+        assert not raised.value.reusable
+
+
+def test_a_missing_onnx_package_is_unavailable_with_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for backend in (Backend.ONNX, Backend.ONNX_LEGACY):
+        with pytest.raises(NotAvailableError, match="lacks onnxruntime: pip install onnxruntime"):
+            STRATEGIES[backend].require("cpu")

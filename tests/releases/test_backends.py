@@ -1,0 +1,65 @@
+"""Every backend on every release where it exists, whatever its API was then."""
+
+import pytest
+
+from probe.contract import Backend
+from tests.support.scripts import assert_verdict, script
+
+pytestmark = pytest.mark.releases
+
+ABSENT = {
+    "2.1.2": {"export", "aot_inductor", "onnx"},
+    "2.2.2": {"aot_inductor", "onnx"},
+    "2.3.1": {"onnx"},
+    "2.7.1": {"pre_autograd"},
+    "2.8.0": {"pre_autograd"},
+    "2.16.0": {"pre_autograd", "jit_trace", "jit_script", "onnx_legacy"},
+}
+NET = script(
+    """
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.norm = nn.Linear(4, 3), nn.BatchNorm1d(3)
+        def forward(self, x):
+            return torch.sigmoid(self.norm(self.layer(x)))
+    model = Net()
+    """,
+    "torch.randn(4, 4)",
+    "torch.randn(6, 4)",
+)
+BRANCH = script("def model(x):\n    x = x * 2\n    return x + 1 if x.sum() > 0 else x")
+
+
+@pytest.mark.parametrize("backend", [backend for backend in Backend if backend is not Backend.HF_FX])
+def test_a_small_model_passes_wherever_the_backend_exists(release, release_bench, backend):
+    outcome = release_bench.run(NET, backend, timeout=900)
+    if backend in ABSENT[release]:
+        assert_verdict(outcome, "unavailable", f"torch {release}")
+    else:
+        assert_verdict(outcome, "pass")
+        assert any("sigmoid" in node.operator.lower() for node in outcome.graphs[0].nodes)
+        assert not [check for check in outcome.checks if check.status == "failed"]
+
+
+@pytest.mark.parametrize("scenario", ["dynamic", "train", "bf16"])
+@pytest.mark.parametrize("backend", ["aot_eager", "export_strict"])
+def test_a_small_model_passes_in_each_scenario(release_bench, backend, scenario):
+    assert_verdict(release_bench.run(NET, backend, scenario), "pass")
+
+
+@pytest.mark.parametrize("backend", ["dynamo", "export_strict"])
+def test_the_line_at_fault_is_found(release_bench, backend):
+    outcome = release_bench.run(BRANCH, backend)
+    assert_verdict(outcome, "fail")
+    assert (outcome.error.location.file, outcome.error.location.line) == ("script.py", 4)
+
+
+def test_a_graph_break_is_listed_with_its_line(release_bench):
+    outcome = release_bench.run(BRANCH, "dynamo_breaks")
+    assert_verdict(outcome, "partial")
+    assert [item.location.line for item in outcome.breaks] == [4]
+
+
+def test_a_compile_that_captured_nothing_is_no_pass(release_bench):
+    assert_verdict(release_bench.run(script("def model(x): return x"), "dynamo"), "unverified")
