@@ -8,6 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from app.rules.text import counted
+from app.services.diagnoses import DiagnosisView
 from app.services.jobs import JobView
 from app.services.results import ResultView
 from cli.local import console, show, table
@@ -37,7 +38,9 @@ def follow(view: Callable[[], JobView]) -> JobView:
         while not (job := view()).finished:
             elapsed = time.monotonic() - started
             waiting = job.waiting if elapsed > _WAITING_GRACE_SECONDS else None
-            note = waiting or "; ".join(job.building)
+            # Only a diagnosis keeps a job running once every cell has its result.
+            is_diagnosing = 0 < job.done == job.total and any(verdict in FINDINGS for verdict in job.verdicts)
+            note = waiting or "; ".join(job.building) or "diagnosing" * is_diagnosing
             bar.update(task, completed=job.done, total=job.total, description=note)
             line = f"{job.done}/{job.total} cells  {note}".rstrip()
             if not out.is_terminal and line != said and elapsed - said_at > 2:
@@ -62,6 +65,9 @@ def print_results(job: JobView, results: Sequence[ResultView]) -> None:
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(r.verdict for r in results).most_common())
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
     out.print(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}", soft_wrap=True)
+    if findings := [result for result in results if result.is_finding]:
+        more = "" if any(result.diagnosis for result in findings) else "; --diagnose looks for workarounds"
+        out.print(f"`canitrace repro {findings[0].id}` prints a stand-alone script{more}.", style="dim", soft_wrap=True)
 
 
 def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
@@ -86,6 +92,32 @@ def _explanation(result: ResultView) -> Text:
         text.append(f"\n    {result.error.file}:{result.error.line}  {result.error.source.strip()}", "dim")
     if result.verdict is Verdict.UNVERIFIED and result.graphs:
         text.append(f"\n    `canitrace graph {result.id}` prints its operators.", "dim")
+    if result.diagnosis:
+        text.append_text(_diagnosis(result, result.diagnosis))
+    return text
+
+
+def _diagnosis(result: ResultView, diagnosis: DiagnosisView) -> Text:
+    text = Text()
+    for workaround in result.workarounds:
+        outcome = "captured" if workaround.verdict is Verdict.UNVERIFIED else "passes"
+        text.append(f"\n    {outcome} with: {workaround.name}", "green")
+        for step in workaround.steps:
+            text.append(f"\n        # {step.name}: {step.caveat}", "dim")
+            text.append("".join(f"\n        {line}" for line in step.lines.splitlines()))
+        if workaround.graphs and not result.graphs:
+            text.append(f"\n    `canitrace graph {result.id}` prints its operators.", "dim")
+    if diagnosis.attempts and not result.workarounds:
+        text.append(f"\n    no workaround found in {counted(len(diagnosis.attempts), 'attempt')}")
+    for fault in diagnosis.faults:
+        part = f"{fault.path} ({fault.class_name})" if fault.path else "the model's own code, and no submodule"
+        text.append(f"\n    culprit: {part}" if fault.original else f"\n    another fault: {part}: {fault.summary}")
+        if fault.location and not fault.original:
+            text.append(f"\n        {fault.location.file}:{fault.location.line}  {fault.location.source}", "dim")
+    if diagnosis.confirmation and not diagnosis.confirmation.same_cause:
+        text.append(f"\n    Its repro script was run, and does not show it: {diagnosis.confirmation.summary}", "yellow")
+    for note in diagnosis.notes:
+        text.append(f"\n    {note}", "yellow")
     return text
 
 

@@ -104,6 +104,18 @@ class ModelSource:
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """A step of a diagnosis, run in place of the cell itself. At most one field is set."""
+
+    survey: bool = False
+    workarounds: tuple[str, ...] = ()
+    # The path of the submodule to capture alone.
+    submodule: str | None = None
+    # A repro script in the model's folder, to run as it stands.
+    script: str | None = None
+
+
+@dataclass(frozen=True)
 class CellRequest:
     model: ModelSource
     # Holds a fresh copy of the model's files.
@@ -112,6 +124,7 @@ class CellRequest:
     scenario: Scenario
     device: Device
     memory_limit_bytes: int
+    experiment: Experiment = Experiment()
 
 
 @dataclass
@@ -210,6 +223,57 @@ class Recipe:
 
 
 @dataclass
+class Repro:
+    """The parts of a stand-alone script that only the cell can write, as Python source."""
+
+    # Follows the model, and defines `reproduce()`.
+    check: str
+    # Defines `model` and `inputs()`, for a model that came without a script.
+    model: str = ""
+    # The limit that the cell passed, if it did. The worker sets these.
+    seconds: float | None = None
+    memory_bytes: int | None = None
+
+
+@dataclass
+class Change:
+    """A workaround as it applies to one model."""
+
+    name: str
+    lines: str
+    caveat: str
+    # The output that it leaves out, if any.
+    drops: str = ""
+    # It is tried first on a failure whose text has one of these, and with none only if it is `blind`.
+    signs: list[str] = field(default_factory=list)
+    blind: bool = False
+    # Two of one group are never stacked.
+    group: str = ""
+
+
+@dataclass
+class Part:
+    """A submodule that the example calls."""
+
+    path: str
+    # The path of the module that first called it; empty for the model itself.
+    parent: str
+    class_name: str
+    # Equal for parts of one build that are called alike.
+    likeness: str
+    file: str = ""
+    first_line: int = 0
+    last_line: int = 0
+
+
+@dataclass
+class Survey:
+    changes: list[Change]
+    # In the order of their first calls.
+    parts: list[Part]
+
+
+@dataclass
 class Outcome:
     verdict: Verdict
     summary: str
@@ -225,6 +289,7 @@ class Outcome:
     peak_device_bytes: int | None = None
     # False when a missing tool or download decided the verdict.
     reusable: bool = True
+    repro: Repro | None = None
 
 
 class Progress(Protocol):

@@ -3,24 +3,27 @@
 import dataclasses
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
 from app.errors import CanitraceError, DatabaseUnavailableError
 from app.rules.text import one_line
-from app.services import expansion, graphs, hub, models, queue, recording
+from app.services import diagnoses, expansion, graphs, hub, models, queue, recording, repros
 from app.services.commands import CancelledError
 from app.services.queue import Claim
 from app.services.recording import Finished
 from app.services.sources.draft import Draft
 from app.store.tables.jobs import Cell
 from app.store.tables.models import Revision
-from probe.contract import Outcome, Verdict
+from app.store.tables.results import Result
+from probe.contract import Backend, Outcome, Verdict
 from workers import machine
+from workers.diagnosing import Patient, diagnose
 from workers.environments import NotBuiltError
 from workers.interpreter import Contents, Interpreter
 from workers.probing.batch import BatchPlan
@@ -69,6 +72,9 @@ class BatchRun:
         setup_id = site.setup_id(contents, self._lane, self._gpu)
         if cells := site.transact(lambda session: self._reuse(session, setup_id)):
             self._run_cells(cells, contents, setup_id)
+        # Only now, so that every result is stored whatever becomes of a diagnosis.
+        if self._lane.job.diagnose and (findings := site.transact(lambda session: diagnoses.due(session, self.claim))):
+            self._diagnose(findings)
         site.transact(lambda session: queue.finish(session, self.claim))
 
     def _reuse(self, session: Session, setup_id: int) -> Sequence[Cell]:
@@ -76,7 +82,12 @@ class BatchRun:
         recording.reuse_for_batch(session, self.claim, setup_id)
         return queue.pending_cells(session, self.claim)
 
-    def _run_cells(self, cells: Sequence[Cell], contents: Contents, setup_id: int) -> None:
+    @property
+    def _limits(self) -> Limits:
+        return Limits(self._lane.job.timeout_seconds, self._site.memory_limit_bytes)
+
+    @contextmanager
+    def _runner(self, backends: Sequence[Backend], cold: bool) -> Iterator[tuple[CellRunner, Draft]]:
         site = self._site
         with site.database.read() as session:
             revision = session.get(Revision, self.claim.revision_id)
@@ -84,15 +95,17 @@ class BatchRun:
                 raise queue.LeaseLostError
             model = models.draft_of(session, revision)
         self._fetch_repositories(model)
-        limits = Limits(self._lane.job.timeout_seconds, site.memory_limit_bytes)
-        backends = list(dict.fromkeys(cell.backend for cell in cells))
-        plan = BatchPlan(model.source, model.files, backends, self._lane.device, limits)
-        cold = site.settings.cold or self._lane.job.cold
+        plan = BatchPlan(model.source, model.files, list(dict.fromkeys(backends)), self._lane.device, self._limits)
         with (
             site.environments.use(wanted_by(self._lane)) as interpreter,
             closing(CellRunner(site.pool, self._spec(interpreter), plan, cold, self._stopped)) as runner,
         ):
             self.interpreter = interpreter
+            yield runner, model
+
+    def _run_cells(self, cells: Sequence[Cell], contents: Contents, setup_id: int) -> None:
+        cold = self._site.settings.cold or self._lane.job.cold
+        with self._runner([cell.backend for cell in cells], cold) as (runner, model):
             for cell in cells:
                 run = runner.run(cell.backend, cell.scenario)
                 outcome = dataclasses.replace(run.outcome, reusable=run.outcome.reusable and not contents.editable)
@@ -101,6 +114,23 @@ class BatchRun:
                 fields = {"model": model.name, "torch": contents.packages.get("torch"), "backend": cell.backend}
                 fields["verdict"] = outcome.verdict
                 log.info("%(model)s, torch %(torch)s, %(backend)s: %(verdict)s", fields, extra=fields)
+
+    def _diagnose(self, findings: Sequence[Result]) -> None:
+        with self._runner([result.backend for result in findings], self._site.settings.cold) as (runner, _):
+            for result in findings:
+                self._diagnose_one(runner, result.id)
+
+    def _diagnose_one(self, runner: CellRunner, result_id: int) -> None:
+        site = self._site
+        with site.database.read() as session:
+            result = session.get(Result, result_id)
+            if result is None:
+                raise queue.LeaseLostError
+            write_repro = partial(repros.write, repros.subject_of(session, result), repros.title_of(result))
+            patient = Patient(result.backend, result.scenario, diagnoses.outcome_of(result), self._limits, write_repro)
+        found = diagnose(runner, patient, site.settings.diagnosis_seconds)
+        packed = [graphs.pack(graph) for graph in found.graphs]
+        site.transact(lambda session: diagnoses.record(session, self.claim, result_id, found.findings, packed))
 
     def _list_architectures(self) -> None:
         with self._site.environments.use(wanted_by(self._lane)) as interpreter:

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, case, exists, literal, select, update
 from sqlalchemy.orm import Session
 
 from app.rules.causes import cause_key
-from app.services import graphs, queue
+from app.services import diagnoses, graphs, queue
 from app.services.graphs import PackedGraph
 from app.services.queue import PENDING, Claim
 from app.store.blobs import digest_of
@@ -100,6 +100,8 @@ def reuse_for_lane(session: Session, lane: Lane, setup_id: int) -> None:
     if not _reuse(session, lane, setup_id, Cell.batch_id.in_(select(Batch.id).where(queued))):
         return
     answered = Batch.revision_id.is_not(None) & ~exists().where(Cell.batch_id == Batch.id, PENDING)
+    if lane.job.diagnose:
+        answered &= ~exists().where(Cell.batch_id == Batch.id, Cell.result_id == Result.id, diagnoses.is_due(lane.job))
     session.connection().execute(update(Batch).where(queued, answered).values(state=BatchState.DONE))
     queue.close_finished_lanes(session, lane.id)
 

@@ -1,18 +1,25 @@
 """Stored results, as REST, the pages and the command line show them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, object_session
 
 from app.errors import NotFoundError
-from app.services import jobs
+from app.rules.diagnosis.findings import Workaround
+from app.rules.diagnosis.neighbours import Known, nearest_passes
+from app.services import diagnoses, jobs, repros
+from app.services.diagnoses import DiagnosisView
+from app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from app.store.tables.environments import Track
 from app.store.tables.jobs import Batch, Cell, Lane
-from app.store.tables.results import Result
-from probe.contract import Backend, Check, Device, GraphBreak, Recipe, Scenario, Stage, Verdict
+from app.store.tables.results import Result, ResultGraph
+from probe.contract import FINDINGS, Backend, Check, Device, GraphBreak, Recipe, Scenario, Stage, Verdict
+
+_LONGEST_SHOWN_REPRO = 60_000
 
 
 class ErrorView(BaseModel):
@@ -34,9 +41,8 @@ class GraphRef(BaseModel):
     nodes: int = Field(description="How many nodes it has.")
 
 
-class WorkaroundView(BaseModel):
-    name: str
-    verdict: Verdict
+class WorkaroundView(Workaround):
+    graphs: list[GraphRef] = Field(default=[], description="Those that were captured with it.")
 
 
 class ResultView(BaseModel):
@@ -65,11 +71,16 @@ class ResultView(BaseModel):
     recipe: Recipe | None = None
     graphs: list[GraphRef]
     reused: bool = Field(description="Whether the job took it from an earlier run.")
-    workarounds: list[WorkaroundView] = []
-    culprits: list[str] = []
+    workarounds: list[WorkaroundView] = Field(default=[], description="The smallest set of changes seen to work.")
+    culprits: list[str] = Field(default=[], description="The paths of the submodules at fault.")
+    diagnosis: DiagnosisView | None = None
     timings: dict[str, float] = {}
     seconds: float
     created_at: datetime
+
+    @property
+    def is_finding(self) -> bool:
+        return self.verdict in FINDINGS
 
 
 class ResultDetail(ResultView):
@@ -78,6 +89,10 @@ class ResultDetail(ResultView):
     compiler: str | None
     sandboxed: bool
     worker: str
+    passes_on: list[Known] = Field(default=[], description="For a finding: the nearest known passes of this model.")
+    diagnosis_job: int | None = Field(default=None, description="The job that is about to diagnose it.")
+    # For the page, unless it is too long. REST serves it apart.
+    repro: str = Field(default="", exclude=True)
 
 
 class ResultPage(BaseModel):
@@ -94,14 +109,20 @@ def find(session: Session, result_id: int) -> Result:
 
 
 def view(result: Result, reused: bool = False, environment: str | None = None) -> ResultView:
-    return ResultView(**_fields(result), reused=reused, environment=environment)
+    session = object_session(result)
+    diagnosis = diagnoses.of_results(session, [result]).get(result.id) if session else None
+    return ResultView(**_fields(result, diagnosis), reused=reused, environment=environment)
 
 
 def detail(session: Session, result_id: int) -> ResultDetail:
     result = find(session, result_id)
-    setup = result.setup
+    setup, script = result.setup, repros.script(session, result)
+    known = diagnoses.known_beside(session, result) if result.verdict in FINDINGS else []
     return ResultDetail(
-        **_fields(result),
+        **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
+        passes_on=nearest_passes(diagnoses.as_known(result), known),
+        diagnosis_job=diagnoses.job_under_way(session, result.id) if known else None,
+        repro=script if len(script) <= _LONGEST_SHOWN_REPRO else "",
         reused=False,
         log=result.log,
         packages=setup.packages,
@@ -119,16 +140,21 @@ def of_job(session: Session, job_id: int, limit: int, after: int = 0) -> ResultP
     )
     cells = cells.join(Lane).join(Track).where(Cell.job_id == job_id, Cell.id > after)
     rows = session.execute(cells.order_by(Cell.id).limit(limit + 1)).all()
+    diagnosed = diagnoses.of_results(session, [result for *_, result in rows[:limit]])
     return ResultPage(
-        results=[view(result, reused, track) for _, reused, track, result in rows[:limit]],
+        results=[
+            ResultView(**_fields(result, diagnosed.get(result.id)), reused=reused, environment=track)
+            for _, reused, track, result in rows[:limit]
+        ],
         next_after=rows[limit - 1][0] if len(rows) > limit else None,
     )
 
 
-def _fields(result: Result) -> dict[str, Any]:
+def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
     setup, error = result.setup, result.details.get("error")
     return {
-        **result.details,
+        **{name: value for name, value in result.details.items() if name != "repro"},
+        **(_diagnosed(diagnosis) if diagnosis else {}),
         "id": result.id,
         "model": result.revision.model.name,
         "model_id": result.revision.model_id,
@@ -145,7 +171,17 @@ def _fields(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "summary": result.summary,
         "error": error and {**error, **(error.get("location") or {})},
-        "graphs": [GraphRef(id=link.graph_id, nodes=link.graph.node_count) for link in result.graphs],
+        "graphs": _references(result.graphs),
         "seconds": result.seconds,
         "created_at": result.created_at,
     }
+
+
+def _diagnosed(diagnosis: Diagnosis) -> dict[str, Any]:
+    found, graphs = diagnoses.view(diagnosis), _references(diagnosis.graphs)
+    workarounds = [WorkaroundView(**dict(each), graphs=graphs) for each in found.workarounds]
+    return {"diagnosis": found, "workarounds": workarounds, "culprits": found.culprits}
+
+
+def _references(links: Sequence[ResultGraph | DiagnosisGraph]) -> list[GraphRef]:
+    return [GraphRef(id=link.graph_id, nodes=link.graph.node_count) for link in links]

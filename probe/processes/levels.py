@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import gc
+import importlib
 import os
 import random
 import resource
@@ -17,7 +18,18 @@ import traceback
 from functools import partial
 from typing import Any
 
-from ..contract import Backend, CellRequest, Device, ModelKind, ModelSource, Outcome, Scenario, Stage, Verdict
+from ..contract import (
+    Backend,
+    CellRequest,
+    Device,
+    Experiment,
+    ModelKind,
+    ModelSource,
+    Outcome,
+    Scenario,
+    Stage,
+    Verdict,
+)
 from .channel import Channel
 from .family import adopt_orphans, end_descendants, fork
 
@@ -30,6 +42,7 @@ def serve(events_fd: int, warm: bool) -> None:
         from ..warmup import warm_environment
 
         warm_environment()
+        importlib.import_module("..diagnosis.experiments", __package__)
         # Otherwise each child's first collection copies every page that holds an object.
         gc.collect()
         gc.freeze()
@@ -104,12 +117,12 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
             send_with_graphs("stage", if_killed, stage=stage)
 
     try:
-        from ..cell import run_cell
+        from ..diagnosis import experiments
 
         if not warm:
             # Importing libraries is no more the model's time here than it is in a warm probe.
             _import_ahead(request.model, request.folder, [request.backend])
-        outcome = run_cell(request, progress)
+        outcome = experiments.run(request, progress, send)
     except BaseException as error:
         traceback.print_exc()
         outcome = Outcome(Verdict.ERROR, f"The probe failed: {type(error).__name__}: {error}", reusable=False)
@@ -137,5 +150,6 @@ def _cell_request(fields: dict[str, Any]) -> CellRequest:
         "backend": Backend(fields["backend"]),
         "scenario": Scenario(fields["scenario"]),
         "device": Device(fields["device"]),
+        "experiment": Experiment(**fields["experiment"]),
     }
     return CellRequest(**{**fields, **typed})

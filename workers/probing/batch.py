@@ -3,11 +3,11 @@
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from app.rules import endings
 from app.rules.text import clean
-from probe.contract import Backend, CellRequest, Device, ModelSource, Outcome, Scenario, Verdict
+from probe.contract import Backend, CellRequest, Device, Experiment, ModelSource, Outcome, Scenario, Survey, Verdict
 from workers.probing.intake import Intake
 from workers.probing.limits import POLL_SECONDS, Limits, Watch
 from workers.probing.process import START_SECONDS, ProbeProcess, ProbeStartError, StoppedError
@@ -30,6 +30,19 @@ class CellRun:
     outcome: Outcome
     log: str = ""
     seconds: float = 0.0
+    survey: Survey | None = None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How a step of a diagnosis differs from the cell."""
+
+    experiment: Experiment = field(default_factory=Experiment)
+    limits: Limits | None = None
+    more_files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+AS_IT_IS = Variation()
 
 
 class BatchProcess:
@@ -41,23 +54,33 @@ class BatchProcess:
         self._should_stop = should_stop
         self._open = False
 
-    def run(self, backend: Backend, scenario: Scenario) -> CellRun:
+    def run(self, backend: Backend, scenario: Scenario, variation: Variation = AS_IT_IS) -> CellRun:
         probe, plan = self.probe, self._plan
+        limits = variation.limits or plan.limits
         self.usable = False
         self._start()
-        probe.scratch.reset(plan.files)
+        probe.scratch.reset({**plan.files, **variation.more_files})
         probe.take_log()
-        request = CellRequest(plan.model, probe.model_folder, backend, scenario, plan.device, plan.limits.memory_bytes)
-        watch, intake, started = Watch(probe, plan.limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
+        request = CellRequest(
+            plan.model, probe.model_folder, backend, scenario, plan.device, limits.memory_bytes, variation.experiment
+        )
+        watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
         probe.send("run", request=request)
         ending = self._follow(watch, intake)
         seconds, log = time.monotonic() - started, clean(probe.take_log(), _MAX_LOG)
         if intake.outcome is not None:
-            return CellRun(endings.blame_machine_if_due(intake.outcome), log, seconds)
-        if intake.if_killed is not None:
-            intake.if_killed.reusable &= ending.verdict is Verdict.CRASH
-            return CellRun(intake.if_killed, log, seconds)
-        return CellRun(endings.outcome_of(ending, intake.stage), log, seconds)
+            outcome = endings.blame_machine_if_due(intake.outcome)
+        elif intake.if_killed is not None:
+            outcome = intake.if_killed
+            outcome.reusable &= ending.verdict is Verdict.CRASH
+        else:
+            outcome = endings.outcome_of(ending, intake.stage)
+            if intake.repro and ending.verdict is Verdict.TIMEOUT:
+                outcome.repro = replace(intake.repro, seconds=limits.seconds)
+            elif intake.repro and ending.verdict is Verdict.OOM:
+                outcome.repro = replace(intake.repro, memory_bytes=limits.memory_bytes)
+        outcome.repro = outcome.repro or intake.repro
+        return CellRun(outcome, log, seconds, intake.survey)
 
     def finish(self) -> bool:
         """Ends the batch process. Returns whether the probe can serve another batch."""

@@ -7,15 +7,18 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from app.rules.text import clean, one_line
-from probe.contract import Graph, Outcome, Stage, Verdict
+from probe.contract import Graph, Outcome, Repro, Stage, Survey, Verdict
 from workers.probing.streams import Event
 
 MAX_TEXT = 40_000
 MAX_LIST = 1_000
 MAX_GRAPHS = 500
+_MAX_SURVEY_TEXT = 4_000
 
 _OUTCOME = TypeAdapter(Outcome)
 _GRAPH = TypeAdapter(Graph)
+_REPRO: TypeAdapter[Repro | None] = TypeAdapter(Repro | None)
+_SURVEY = TypeAdapter(Survey)
 
 
 class Intake:
@@ -23,6 +26,9 @@ class Intake:
         self.stage = Stage.SETUP
         self.outcome: Outcome | None = None
         self.if_killed: Outcome | None = None
+        # For an outcome that the process does not live to give.
+        self.repro: Repro | None = None
+        self.survey: Survey | None = None
         self._max_graph_bytes = max_graph_bytes
         self._graph_bytes = 0
 
@@ -33,6 +39,10 @@ class Intake:
                 self.if_killed = self._start_outcome(event) if "outcome" in event else None
             elif event["event"] == "outcome":
                 self.outcome = self._start_outcome(event)
+            elif event["event"] == "repro":
+                self.repro = _whole(_REPRO.validate_python(_cleaned(event["repro"], MAX_TEXT, MAX_LIST))) or self.repro
+            elif event["event"] == "survey":
+                self.survey = _SURVEY.validate_python(_cleaned(event["survey"], _MAX_SURVEY_TEXT, MAX_LIST))
             elif event["event"] in ("graph", "oversize"):
                 self._add_graph(event)
         except (KeyError, ValueError, RecursionError) as error:
@@ -42,7 +52,7 @@ class Intake:
     def _start_outcome(self, event: Event) -> Outcome:
         self._graph_bytes = 0
         outcome = _OUTCOME.validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
-        return dataclasses.replace(outcome, summary=one_line(outcome.summary), graphs=[])
+        return dataclasses.replace(outcome, summary=one_line(outcome.summary), graphs=[], repro=_whole(outcome.repro))
 
     def _add_graph(self, event: Event) -> None:
         outcome = self.outcome or self.if_killed
@@ -58,6 +68,13 @@ class Intake:
         )
         if warning not in outcome.warnings:
             outcome.warnings.insert(0, warning)
+
+
+def _whole(repro: Repro | None) -> Repro | None:
+    """Source that was cut to the size limit is of no use. The limits are ours to set."""
+    if repro is None or max(len(repro.check), len(repro.model)) >= MAX_TEXT - 1:
+        return None
+    return Repro(repro.check, repro.model)
 
 
 def _cleaned(value: Any, max_text: int, max_list: int) -> Any:

@@ -1,6 +1,7 @@
 """Holds a running cell to its time and memory, from outside its sandbox."""
 
 import contextlib
+import math
 import signal
 import time
 from collections import defaultdict
@@ -10,7 +11,7 @@ import psutil
 
 from app.rules import endings
 from app.rules.endings import Ending, Party
-from probe.contract import Stage
+from probe.contract import Stage, Verdict
 from workers.probing.process import ProbeProcess
 
 POLL_SECONDS = 0.05
@@ -18,12 +19,15 @@ POLL_SECONDS = 0.05
 _RELIST_SECONDS = 1.0
 # Our own work, which includes a cold import of torch, is not held to a short limit meant for the backend.
 _LEAST_PROBE_SECONDS = 300.0
+OUT_OF_TIME = Ending(Verdict.ERROR, "Deadline", "was still at work when the time ran out")
 
 
 @dataclass(frozen=True)
 class Limits:
     seconds: float
     memory_bytes: int
+    # On the monotonic clock: when the cell is stopped whoever is at work.
+    deadline: float = math.inf
 
 
 class Watch:
@@ -47,6 +51,8 @@ class Watch:
         allowed = max(self._limits.seconds, _LEAST_PROBE_SECONDS if party is Party.PROBE else 0)
         if self._spent[party] > allowed:
             return endings.timed_out(allowed)
+        if now > self._limits.deadline:
+            return OUT_OF_TIME
         if now - self._measured_at < POLL_SECONDS:
             return None
         self._measured_at = now

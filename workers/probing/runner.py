@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Verdict
-from workers.probing.batch import BatchPlan, BatchProcess, CellRun
+from workers.probing.batch import AS_IT_IS, BatchPlan, BatchProcess, CellRun, Variation
 from workers.probing.pool import ProbePool
 from workers.probing.process import ProbeProcess, ProbeSpec, ProbeStartError
 
@@ -32,6 +32,10 @@ class CellRunner:
             return _settle(first, self._attempt(backend, scenario, cold=True))
         return first
 
+    def vary(self, backend: Backend, scenario: Scenario, variation: Variation) -> CellRun:
+        """A step of a diagnosis. It is run once, whatever comes of it."""
+        return self._attempt(backend, scenario, self._cold, variation)
+
     def close(self) -> None:
         warm, self._warm = self._warm, None
         if warm and warm.finish():
@@ -39,26 +43,26 @@ class CellRunner:
         elif warm:
             warm.probe.close()
 
-    def _attempt(self, backend: Backend, scenario: Scenario, cold: bool) -> CellRun:
+    def _attempt(self, backend: Backend, scenario: Scenario, cold: bool, variation: Variation = AS_IT_IS) -> CellRun:
         try:
-            return self._run_cold(backend, scenario) if cold else self._run_warm(backend, scenario)
+            return (self._run_cold if cold else self._run_warm)(backend, scenario, variation)
         except ProbeStartError as error:
             return CellRun(Outcome(Verdict.ERROR, str(error), reusable=False))
         except (OSError, RecursionError) as error:
             return CellRun(Outcome(Verdict.ERROR, f"The worker could not run the cell: {error}", reusable=False))
 
-    def _run_cold(self, backend: Backend, scenario: Scenario) -> CellRun:
+    def _run_cold(self, backend: Backend, scenario: Scenario, variation: Variation) -> CellRun:
         probe = ProbeProcess(self._spec, warm=False)
         try:
-            return BatchProcess(probe, self._plan, self._should_stop).run(backend, scenario)
+            return BatchProcess(probe, self._plan, self._should_stop).run(backend, scenario, variation)
         finally:
             probe.close()
 
-    def _run_warm(self, backend: Backend, scenario: Scenario) -> CellRun:
+    def _run_warm(self, backend: Backend, scenario: Scenario, variation: Variation) -> CellRun:
         if self._warm is None:
             self._warm = BatchProcess(self._pool.take(self._spec), self._plan, self._should_stop)
         try:
-            return self._warm.run(backend, scenario)
+            return self._warm.run(backend, scenario, variation)
         finally:
             if not self._warm.usable:
                 self.close()

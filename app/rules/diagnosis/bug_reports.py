@@ -1,0 +1,128 @@
+"""A result as Markdown, ready to paste into an issue. Whatever a model wrote stays text in it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from app.rules.diagnosis.findings import Findings
+from app.rules.diagnosis.neighbours import Known, release_of
+from app.rules.text import clean, one_line
+from app.rules.verdicts import WORDING
+from probe.contract import CheckStatus, Outcome, Scenario, Verdict
+
+# GitHub takes 65,536 characters for a whole issue.
+_LONGEST_MESSAGE = 3_000
+_LONGEST_TRACEBACK = 12_000
+
+
+@dataclass(frozen=True)
+class Case:
+    model: str
+    scenario: Scenario
+    own: Known
+    outcome: Outcome
+    script: str
+    culprit_script: str | None
+    findings: Findings | None
+    known: Sequence[Known]
+    facts: Mapping[str, str]
+    packages: Mapping[str, str]
+
+
+def write(case: Case) -> str:
+    sections = (_opening, _evidence, _culprits, _workarounds, _versions, _environment)
+    return "\n\n".join(block for section in sections for block in section(case)) + "\n"
+
+
+def _opening(case: Case) -> Iterator[str]:
+    own, wording = case.own, WORDING[case.own.verdict]
+    scenario = "" if case.scenario is Scenario.DEFAULT else f" ({case.scenario})"
+    yield f"# `{own.backend}`{scenario} on torch {_code(own.torch)}, {_code(case.model)}: {wording.headline.lower()}"
+    yield f"{wording.meaning}\n\n{_code(own.summary)}"
+    yield "## To reproduce\n\nSave this as `repro.py`, and run `uv run repro.py`."
+    yield _fenced(case.script, "python")
+
+
+def _evidence(case: Case) -> Iterator[str]:
+    error = case.outcome.error
+    if error:
+        yield "## Error"
+        yield _fenced(f"{error.type}: {clean(error.message, _LONGEST_MESSAGE)}")
+        if error.location:
+            yield f"At {_code(f'{error.location.file}:{error.location.line}')}: {_code(error.location.source)}"
+        if error.traceback:
+            yield _folded("Traceback", _fenced(clean(error.traceback, _LONGEST_TRACEBACK)))
+    failed = [check for check in case.outcome.checks if check.status is CheckStatus.FAILED]
+    rows = [(check.name, found.path, found.eager, found.captured) for check in failed if (found := check.mismatch)]
+    if rows:
+        yield "## What differs"
+        yield _table(("Call", "Value", "Eager", "Captured"), rows)
+
+
+def _culprits(case: Case) -> Iterator[str]:
+    faults = case.findings.faults if case.findings else []
+    if faults:
+        yield "## Where"
+    for fault in faults:
+        part = f"{_code(fault.path)} ({_code(fault.class_name)})" if fault.path else "the model's own code"
+        line = f", at {_code(f'{fault.location.file}:{fault.location.line}')}" if fault.location else ""
+        if fault.original:
+            yield f"The smallest part that shows it is {part}{line}."
+        else:
+            yield f"Captured alone, {part} shows another fault{line}: {_code(fault.summary)}"
+    if case.culprit_script:
+        yield _folded("A script for that submodule alone", _fenced(case.culprit_script, "python"))
+
+
+def _workarounds(case: Case) -> Iterator[str]:
+    for workaround in case.findings.workarounds if case.findings else ():
+        yield "## Workaround"
+        yield f"With these lines the verdict is `{workaround.verdict}`: {_code(workaround.summary)}"
+        commented = (f"# {one_line(f'{step.name}: {step.caveat}')}\n{step.lines}" for step in workaround.steps)
+        yield _fenced("\n".join(commented), "python")
+
+
+def _versions(case: Case) -> Iterator[str]:
+    own = case.own
+    same_versions = (own.torch, own.transformers)
+    runs = {(each.backend, each.torch, each.transformers): each for each in [*case.known, own]}.values()
+    ordered = sorted(runs, key=lambda each: (release_of(each.torch), release_of(each.transformers), each.backend))
+    yield "## Versions tried"
+    rows = [
+        (each.torch, each.transformers, each.verdict, each.summary) for each in ordered if each.backend is own.backend
+    ]
+    yield _table(("torch", "transformers", "Verdict", "Summary"), rows)
+    others = [each for each in ordered if each.backend is not own.backend and each.verdict is not Verdict.UNAVAILABLE]
+    if beside := [f"`{it.backend}` {it.verdict}" for it in others if (it.torch, it.transformers) == same_versions]:
+        yield f"Other backends on torch {_code(own.torch)}: {', '.join(beside)}."
+
+
+def _environment(case: Case) -> Iterator[str]:
+    yield "## Environment"
+    facts = {"torch": case.own.torch, "transformers": case.own.transformers, **case.facts}
+    yield "\n".join(f"- {name}: {_code(value)}" for name, value in facts.items() if value)
+    pins = "\n".join(f"{name}=={version}" for name, version in sorted(case.packages.items()))
+    yield _folded("Installed packages", _fenced(pins))
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall(r"`+", text))])
+
+
+def _code(text: str | None) -> str:
+    line = one_line(text or "")
+    padding = " " * ("`" in line)
+    return f"{_ticks(line, 1)}{padding}{line}{padding}{_ticks(line, 1)}" if line else "-"
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    return f"{_ticks(text, 3)}{language}\n{text.rstrip()}\n{_ticks(text, 3)}"
+
+
+def _folded(heading: str, block: str) -> str:
+    return f"<details><summary>{heading}</summary>\n\n{block}\n\n</details>"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
+    cells = ([_code(value).replace("|", "\\|") for value in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *cells])

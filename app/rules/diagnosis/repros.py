@@ -1,0 +1,144 @@
+"""Puts a repro script together: pinned requirements, the model, and the check that its cell wrote."""
+
+import json
+import re
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
+
+from app.errors import BadInputError
+from app.rules.diagnosis.embedding import bytes_literal, embed
+from app.rules.requirements import requirement_name
+from app.rules.scripts import imported_names, parse_script
+from app.rules.text import one_line
+from probe.contract import ModelKind, ModelSource, Repro
+
+_PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
+_PACKAGE_OF = {"PIL": "pillow", "yaml": "pyyaml", "sklearn": "scikit-learn", "cv2": "opencv-python"}
+_EAGER_ONLY = "def reproduce():\n    args, kwargs = inputs()\n    model(*args, **kwargs)"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, and the environment that it ran in."""
+
+    source: ModelSource
+    files: Mapping[str, bytes]
+    python: str
+    packages: Mapping[str, str]
+    # What the model or its environment asked for by name.
+    requirements: Sequence[str] = field(default_factory=list)
+
+
+def assemble(subject: Subject, repro: Repro | None, about: Sequence[str]) -> str:
+    """`about` opens the file, as comments."""
+    notes = list(about)
+    if repro is None:
+        notes.append("The cell never began, so this only builds the model and calls it.")
+    repro = repro or Repro(_EAGER_ONLY)
+    if subject.source.kind is ModelKind.SCRIPT:
+        model = embed(subject.files, subject.source.entry or "", notes)
+    else:
+        model = repro.model or _unshrunk(subject)
+    body = "\n\n\n".join([model.strip("\n"), repro.check, _main(repro)])
+    pins = _pins(subject, body, notes)
+    python = re.match(r"\d+\.\d+", subject.python)
+    header = [
+        "/// script",
+        *([f'requires-python = "=={python[0]}.*"'] if python else []),
+        f"dependencies = {json.dumps(pins)}",
+        "///",
+    ]
+    lines = [line for note in notes for line in textwrap.wrap(_comment(note), 110, subsequent_indent="  ")]
+    return "".join(f"# {line}\n" for line in header) + "\n" + "".join(f"# {line}\n" for line in lines) + f"\n{body}\n"
+
+
+def _comment(text: str) -> str:
+    # Three slashes would open another block of metadata.
+    return one_line(text).replace("///", "/ / /")
+
+
+def _main(repro: Repro) -> str:
+    lines = ["reproduce()", 'print("No fault.")']
+    if repro.seconds:
+        lines = ["import faulthandler", "", f"faulthandler.dump_traceback_later({repro.seconds:g}, exit=True)", *lines]
+    if repro.memory_bytes:
+        lines = [
+            "import resource, signal, sys",
+            "",
+            "def watch_memory(*_):",
+            '    unit = 1 if sys.platform == "darwin" else 1024',
+            f"    if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit > {repro.memory_bytes >> 20} * 2**20:",
+            f'        sys.exit("It takes over {repro.memory_bytes >> 20:,} MB of memory.")',
+            "",
+            "signal.signal(signal.SIGALRM, watch_memory)",
+            "signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)",
+            "reproduce()",
+            "watch_memory()",
+            "signal.setitimer(signal.ITIMER_REAL, 0)",
+            lines[-1],
+        ]
+    return 'if __name__ == "__main__":\n' + textwrap.indent("\n".join(lines), "    ")
+
+
+def _pins(subject: Subject, body: str, notes: list[str]) -> list[str]:
+    """Only what the script needs: uv then finds the rest as these ask for it."""
+    installed = {str(canonicalize_name(name)): version for name, version in subject.packages.items()}
+    sources = [
+        body,
+        *(content.decode(errors="replace") for name, content in subject.files.items() if name.endswith(".py")),
+    ]
+    imported = {name for text in sources for name in _imports(text)} - sys.stdlib_module_names
+    wanted = ["torch", *sorted(_PACKAGE_OF.get(name, name) for name in imported), "numpy"]
+    if "onnxruntime" in imported:
+        wanted += ["onnx", "onnxscript"]
+    if "inductor" in body:
+        wanted.append("setuptools")
+    wheels = [text for text in subject.requirements if text.startswith("wheel:")]
+    if wheels:
+        notes.append(f"It also needs {', '.join(text.rpartition('/')[2] for text in wheels)}: give uv `--with FILE`.")
+    wanted += [requirement_name(text) for text in subject.requirements if text not in wheels]
+    names = dict.fromkeys(map(str, map(canonicalize_name, wanted)))
+    own = {requirement_name(text) for text in wheels}
+    # A build's own label, such as +cpu, is on no public index.
+    pins = [f"{name}=={installed[name].partition('+')[0]}" for name in names if name in installed and name not in own]
+    if re.search(r"dev|git|a0", installed.get("torch", "")):
+        notes.append(f"torch {installed['torch']} is not a release: run this with the Python that has it, not with uv.")
+    # Where the environment could not be built, nothing is known to pin.
+    return [pin for pin in pins if _PIN.fullmatch(pin)] or ["torch", *({"transformers"} & imported)]
+
+
+def _imports(text: str) -> set[str]:
+    try:
+        return imported_names(parse_script(text, "repro.py"))
+    except BadInputError:
+        return set()
+
+
+def _unshrunk(subject: Subject) -> str:
+    """For a cell that never built its model. At full size, only the meta device has room for it."""
+    source = subject.source
+    trust = ", trust_remote_code=True" * source.remote_code
+    if source.kind is ModelKind.HUB:
+        config = f"AutoConfig.from_pretrained({source.hub_id!r}, revision={source.hub_commit!r}{trust})"
+    elif source.kind is ModelKind.CONFIG:
+        config = f"AutoConfig.for_model(**json.loads({bytes_literal(subject.files[source.entry or 'config.json'])}))"
+    else:
+        config = f"AutoConfig.for_model({source.architecture!r})"
+    lines = [
+        *(["import json", ""] if source.kind is ModelKind.CONFIG else []),
+        "import torch",
+        "from transformers import AutoConfig, AutoModel",
+        "",
+        f"config = {config}",
+        'with torch.device("meta"):',
+        f"    model = AutoModel.from_config(config{trust}).eval()",
+        "",
+        "",
+        "def inputs():",
+        '    return (), {name: value.to("meta") for name, value in model.dummy_inputs.items()}',
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,77 @@
+"""A stored result's repro script and its bug report."""
+
+from sqlalchemy.orm import Session
+
+from app.errors import NotFoundError
+from app.rules.diagnosis import bug_reports, repros
+from app.rules.diagnosis.findings import Findings
+from app.services import diagnoses, models
+from app.store.tables.diagnoses import Diagnosis
+from app.store.tables.environments import Environment
+from app.store.tables.results import Result
+from probe.contract import FINDINGS, Outcome, Scenario
+
+
+def subject_of(session: Session, result: Result) -> repros.Subject:
+    model, setup = models.draft_of(session, result.revision), result.setup
+    environment = session.get_one(Environment, result.environment_id)
+    # Every managed environment has transformers, which a script that does not import it has no use for.
+    extras = [text for text in environment.requirements if not text.startswith("transformers")]
+    return repros.Subject(model.source, model.files, setup.python, setup.packages, [*model.requirements, *extras])
+
+
+def title_of(result: Result) -> str:
+    scenario = "" if result.scenario is Scenario.DEFAULT else f" ({result.scenario})"
+    return f"{result.revision.model.name}, with {result.backend}{scenario} on torch {result.setup.torch}"
+
+
+def write(subject: repros.Subject, title: str, outcome: Outcome, submodule: str = "") -> str:
+    """`outcome` is a result's own, or that of one of its submodules alone."""
+    about = [f"{submodule}{' of ' * bool(submodule)}{title}: {outcome.verdict}", outcome.summary]
+    ending = "It exits with an error while the fault is there." if outcome.verdict in FINDINGS else ""
+    return repros.assemble(subject, outcome.repro, [*about, f"Run it with `uv run repro.py`. {ending}"])
+
+
+def script(session: Session, result: Result, culprit: str | None = None) -> str:
+    subject, title = subject_of(session, result), title_of(result)
+    if not culprit:
+        return write(subject, title, diagnoses.outcome_of(result))
+    findings = _findings(session, result)
+    fault = next((fault for fault in findings.faults if fault.path == culprit), None) if findings else None
+    if findings is None or fault is None or culprit not in findings.repros:
+        known = f"Its culprits: {', '.join(findings.culprits) or 'none'}." if findings else "Diagnose it first."
+        raise NotFoundError(f"Result {result.id} has no repro for the submodule {culprit[:200]!r}. {known}")
+    return write(subject, title, Outcome(fault.verdict, fault.summary, repro=findings.repros[culprit]), culprit)
+
+
+def bug_report(session: Session, result: Result) -> str:
+    setup, findings = result.setup, _findings(session, result)
+    alone = [fault.path for fault in findings.faults if fault.original and fault.path] if findings else []
+    facts = {
+        "Python": setup.python,
+        "Platform": setup.platform,
+        "Device": setup.gpu or str(setup.device),
+        "Driver": setup.driver,
+        "Compiler": setup.compiler,
+    }
+    return bug_reports.write(
+        bug_reports.Case(
+            model=result.revision.model.name,
+            scenario=result.scenario,
+            own=diagnoses.as_known(result),
+            outcome=diagnoses.outcome_of(result),
+            script=script(session, result),
+            culprit_script=script(session, result, alone[0])
+            if findings and set(alone) & set(findings.repros)
+            else None,
+            findings=findings,
+            known=diagnoses.known_beside(session, result),
+            facts={name: value for name, value in facts.items() if value},
+            packages=setup.packages,
+        )
+    )
+
+
+def _findings(session: Session, result: Result) -> Findings | None:
+    diagnosis = session.get(Diagnosis, result.id)
+    return diagnoses.view(diagnosis) if diagnosis else None

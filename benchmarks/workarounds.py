@@ -1,0 +1,93 @@
+"""The share of failing `popular` cells that get a verified workaround. The target is 70% on `export` and `dynamo`.
+
+    .venv/bin/python -m benchmarks.workarounds [TYPE[:HEAD]...] [--python ENV/bin/python] [--results FILE]
+
+Each cell and each attempt goes through the real supervisor, sandbox and judge, with the product's own search and no
+time budget. The suite takes about a quarter of an hour on one core, so with --results a later run goes on from where
+the last one stopped.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from app.rules.diagnosis.workarounds import WorkaroundSearch, title
+from benchmarks.architecture_results import append, popular, read, source_of
+from probe.contract import FINDINGS, Backend, Experiment, Scenario, Verdict
+from tests.support.cells import CellBench
+from tests.support.repros import runner_on
+from workers.probing.batch import Variation
+
+TARGET = 0.7
+FAILING = FINDINGS - {Verdict.BROKEN}
+
+
+def measure(runner, name, backend, scenario):
+    def step(**experiment):
+        return runner.vary(backend, scenario, Variation(Experiment(**experiment)))
+
+    outcome = step().outcome
+    row = {"name": f"{name} {backend}", "verdict": outcome.verdict, "summary": outcome.summary}
+    if outcome.verdict not in FAILING:
+        return row
+    started = time.monotonic()
+    survey = step(survey=True).survey
+    search = WorkaroundSearch(
+        outcome,
+        survey.changes if survey else [],
+        lambda names: step(workarounds=names).outcome,
+        lambda tried: tried.verdict is Verdict.PASS,
+    )
+    search.run()
+    return row | {
+        "workaround": search.best and title(search.best),
+        "attempts": {title(names): f"{tried.verdict}: {tried.summary}" for names, tried in search.tried.items()},
+        "seconds": time.monotonic() - started,
+    }
+
+
+def report(backend, names, known):
+    rows = {name: known[key] for name in names if (key := f"{name} {backend}") in known}
+    failing = {name: row for name, row in rows.items() if "attempts" in row}
+    mended = Counter(row["workaround"] for row in failing.values() if row["workaround"])
+    print(f"\n{backend}: {len(rows)} of {len(names)} models ran, and {len(failing)} of them fail.")
+    if failing:
+        share = mended.total() / len(failing)
+        print(f"  {mended.total()} get a verified workaround: {share:.0%} (target {TARGET:.0%})")
+        most_attempts = max(len(row["attempts"]) for row in failing.values())
+        print(
+            f"  longest search: {max(row['seconds'] for row in failing.values()):.0f} s; most attempts: {most_attempts}"
+        )
+    for workaround, count in mended.most_common():
+        print(f"  {count} with {workaround}")
+    for name, row in failing.items():
+        if not row["workaround"]:
+            print(f"  none for {name}: {row['summary'][:150]}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
+    parser.add_argument("--results", type=Path, help="a file of JSON lines, for one environment and scenario")
+    parser.add_argument("--backend", type=Backend, action="append")
+    parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
+    options = parser.parse_args()
+    backends, names = options.backend or [Backend.EXPORT, Backend.DYNAMO], options.names or popular()
+    with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
+        path = options.results or Path(folder, "results.jsonl")
+        done = {} if options.names else read(path)
+        for name in names:
+            with runner_on(bench, source_of(name), {}, backends) as runner:
+                for backend in backends:
+                    if f"{name} {backend}" not in done:
+                        append(path, measure(runner, name, backend, options.scenario))
+        for backend in backends:
+            report(backend, names, read(path))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""`canitrace repro`: print a result's repro script or its bug report."""
+
+from typing import Annotated
+
+import typer
+
+from app.errors import BadInputError
+from app.services import repros, results
+from app.settings import load_settings
+from cli.local import transaction
+
+
+def repro(
+    result_id: Annotated[int, typer.Argument(metavar="RESULT", min=0, max=2**63 - 1, help="A result's id.")],
+    culprit: Annotated[str | None, typer.Option(metavar="PATH", help="For this diagnosed submodule alone.")] = None,
+    report: Annotated[bool, typer.Option("--report", help="Print a bug report in Markdown instead.")] = False,
+    server: Annotated[str | None, typer.Option(metavar="URL", help="Ask this server, with CANITRACE_TOKEN.")] = None,
+) -> None:
+    """Print a stand-alone script that shows a result. Save it, and run it with `uv run`."""
+    if report and culprit:
+        raise BadInputError("--report takes no --culprit: the report holds the culprit's script too.")
+    if server is not None:
+        text = _from_server(server, f"results/{result_id}/{'report' if report else 'repro'}", culprit)
+    else:
+        with transaction() as session:
+            result = results.find(session, result_id)
+            text = repros.bug_report(session, result) if report else repros.script(session, result, culprit)
+    # As bytes, because Python reads a script as UTF-8 whatever the terminal's encoding is.
+    typer.echo(text.encode(), nl=False)
+
+
+def _from_server(server: str, path: str, culprit: str | None) -> str:
+    # Imported here, so that a local call does not wait for httpx.
+    from cli.remote_job import connect, text_at
+
+    with connect(load_settings(), server) as client:
+        return text_at(client, path, params={"culprit": culprit} if culprit else {})

@@ -1,0 +1,123 @@
+"""Runs a cell with workarounds. They reach the backend's copy alone: eager stays the unchanged model."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import linecache
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+
+from ..backends import STRATEGIES
+from ..backends.base import Program, Strategy, Task
+from ..contract import CellRequest, Change
+from ..models.copies import Copies, Copy
+from ..models.subject import Call
+from . import places
+from .workarounds import WORKAROUNDS
+from .workarounds.base import Lines, Situation, Workaround
+
+
+def situation_of(request: CellRequest, made: Copy) -> Situation:
+    names = places.script_globals(made.model, made.modules, request.model.entry)
+    return Situation(names, made.plan.example, request.backend, request.scenario)
+
+
+def applicable(situation: Situation, names: Collection[str] | None = None) -> list[tuple[Workaround, Lines]]:
+    found = []
+    for workaround in WORKAROUNDS:
+        # A release in which a workaround cannot even be looked for does not have it.
+        with contextlib.suppress(Exception):
+            if (names is None or workaround.name in names) and (lines := workaround.write(situation)):
+                found.append((workaround, lines))
+    return found
+
+
+def changes(situation: Situation) -> list[Change]:
+    return [workaround.change(lines) for workaround, lines in applicable(situation)]
+
+
+class ChangedCell:
+    """Gives a Cell its strategy and its copies."""
+
+    def __init__(self, request: CellRequest, names: Collection[str]) -> None:
+        self._request = request
+        self._names = names
+        self._chosen: list[tuple[Workaround, Lines]] | None = None
+        self._globals: dict[str, Any] = {}
+        self._undo = contextlib.ExitStack()
+        self._is_set_up = False
+        unchanged = Situation({"model": None}, Call((), {}), request.backend, request.scenario)
+        swaps = [lines.backend[0] for _, lines in applicable(unchanged, names) if lines.backend]
+        self._inner = STRATEGIES[swaps[0] if swaps else request.backend]
+        self.strategy: Strategy = dataclasses.replace(self._inner, capture=self._capture)
+
+    def copies(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> Copies:
+        cell = self
+
+        class ChangedCopies(Copies):
+            def fresh(self, *, move: bool = True) -> Copy:
+                # Eager runs again after the capture, to measure its own rounding.
+                cell._undo.close()
+                return cell._for_eager(super().fresh(move=move))
+
+            def for_backend(self) -> Copy:
+                made = super().fresh()
+                cell._globals = {**cell._note(made).names, "torch": torch, "__name__": "__main__"}
+                return made
+
+        return ChangedCopies(request, adapt)
+
+    def _note(self, made: Copy) -> Situation:
+        situation = situation_of(self._request, made)
+        if self._chosen is None:
+            self._chosen = applicable(situation, self._names)
+        return situation
+
+    def _for_eager(self, made: Copy) -> Copy:
+        self._note(made)
+        for workaround, _ in self._chosen or ():
+            if workaround.view and isinstance(made.model, torch.nn.Module):
+                made.model.register_forward_hook(lambda _module, _args, output, view=workaround.view: view(output))
+        return made
+
+    def _capture(self, task: Task) -> Program:
+        # A model without weights may be captured twice.
+        for workaround, lines in () if self._is_set_up else self._chosen or ():
+            self._undo.enter_context(workaround.restoring())
+            _run(lines.setup, self._globals)
+        self._is_set_up = True
+        program = self._inner.capture(dataclasses.replace(task, example=self._changed(task.example)))
+        reload, before_call = program.reload, program.before_call
+        program.run = self._taking_changed(program.run)
+        program.before_call = lambda call: before_call(self._changed(call))
+        if reload:
+            program.reload = lambda: self._taking_changed(reload())
+        return program
+
+    def _changed(self, call: Call) -> Call:
+        statements = [line for _, lines in self._chosen or () for line in lines.each_call]
+        if not statements:
+            return call
+        # The caller's container is compared with eager's afterwards, so the lines get one of their own.
+        container: Any = type(call.kwargs)
+        names = {"args": call.args, "kwargs": container(dict(call.kwargs))}
+        _run(statements, names)
+        return Call(names["args"], names["kwargs"])
+
+    def _taking_changed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any, **kwargs: Any) -> Any:
+            call = self._changed(Call(args, kwargs))
+            return function(*call.args, **call.kwargs)
+
+        return run
+
+
+def _run(lines: list[str], names: dict[str, Any]) -> None:
+    source = "".join(f"{line}\n" for line in lines)
+    # Tracers read the source of the functions that they meet.
+    file = f"<workaround {hash(source):x}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    exec(compile(source, file, "exec"), names)

@@ -1,0 +1,65 @@
+"""What a cell's process is asked to do: the cell itself, with its repro, or one step of a diagnosis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..backends import STRATEGIES
+from ..cell import Cell
+from ..contract import CellRequest, Outcome, Progress, Repro, Stage, Verdict
+from ..models.subject import Call
+from . import repro
+from .changing import ChangedCell
+from .isolating import SubmoduleCopies
+from .replaying import replay
+from .survey import survey
+
+
+def run(request: CellRequest, progress: Progress, send: Callable[..., None]) -> Outcome:
+    """Call once in a process of its own: it runs the user's code, and leaves torch's state as that leaves it."""
+    experiment = request.experiment
+    if experiment.script is not None:
+        return replay(request.folder, experiment.script, progress)
+    if experiment.survey:
+        send("survey", survey=survey(request, progress))
+        return Outcome(Verdict.PASS, "surveyed")
+    if experiment.workarounds:
+        changed = ChangedCell(request, experiment.workarounds)
+        return Cell(request, changed.strategy, progress, changed.copies).run()
+    return _CellWithRepro(request, progress, send).run()
+
+
+class _CellWithRepro:
+    def __init__(self, request: CellRequest, progress: Progress, send: Callable[..., None]) -> None:
+        self._request = request
+        self._progress = progress
+        self._send = send
+        self._copies: repro.NotingCopies | None = None
+        self._eager_has_begun = False
+        self._cell = Cell(request, STRATEGIES[request.backend], self._announce, self._make_copies)
+
+    def run(self) -> Outcome:
+        self._send("repro", repro=self._repro(None))
+        outcome = self._cell.run()
+        outcome.repro = self._repro(outcome)
+        return outcome
+
+    def _make_copies(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> repro.NotingCopies:
+        path = request.experiment.submodule
+        self._copies = repro.NotingCopies(request, adapt) if path is None else SubmoduleCopies(request, adapt, path)
+        self._copies.before_capture = lambda: self._send("repro", repro=self._repro(None))
+        return self._copies
+
+    def _announce(self, stage: Stage, if_killed: Outcome | None = None) -> None:
+        if stage is Stage.EAGER and not self._eager_has_begun:
+            self._eager_has_begun = True
+            self._send("repro", repro=self._repro(Outcome(Verdict.BROKEN, "")))
+        if if_killed is not None:
+            if_killed.repro = self._repro(if_killed)
+        self._progress(stage, if_killed)
+
+    def _repro(self, outcome: Outcome | None) -> Repro | None:
+        eager, evidence = self._cell.eager, self._cell.evidence
+        gradients = bool(eager and evidence and eager.input_gradients)
+        return repro.write(self._request, self._copies, evidence, outcome, input_gradients=gradients)

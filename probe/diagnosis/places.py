@@ -1,0 +1,99 @@
+"""Python expressions for the modules and tensors of a model or a call, as its own script would spell them."""
+
+from __future__ import annotations
+
+import keyword
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ..models.subject import Call
+from ..models.tensors import children
+
+_DEEPEST = 12
+
+
+def script_globals(model: Any, modules: list[types.ModuleType], entry: str | None) -> dict[str, Any]:
+    """`modules` are the user's own, and are none for a model that came without a script."""
+    named = [module for module in modules if str(vars(module).get("__file__")).endswith(f"/{entry}")]
+    script = min(named, key=lambda module: len(str(module.__file__)), default=None)
+    return {**(vars(script) if script else {}), "model": model}
+
+
+def roots(names: Mapping[str, Any]) -> dict[str, Any]:
+    """The outermost modules: the model itself or, for a function, those that its script keeps."""
+    model = names["model"]
+    if isinstance(model, torch.nn.Module):
+        return {"model": model}
+    if isinstance(getattr(model, "__self__", None), torch.nn.Module):
+        return {"model.__self__": model.__self__}
+    found = {id(item): (name, item) for name, item in names.items() if isinstance(item, torch.nn.Module)}
+    inner = {id(child) for _, item in found.values() for child in item.modules() if child is not item}
+    return dict(pair for identity, pair in found.items() if identity not in inner)
+
+
+def submodules(names: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """Yields (path, expression, module). The model's own path is empty."""
+    for root, outer in roots(names).items():
+        for path, module in outer.named_modules():
+            prefix = "" if root.startswith("model.") or root == "model" else root
+            yield ".".join(filter(None, (prefix, path))), attribute(root, outer, path), module
+
+
+def attribute(root: str, module: Any, path: str) -> str:
+    """Such as `model.layers[0].mlp` for the path layers.0.mlp."""
+    expression = root
+    for name in filter(None, path.split(".")):
+        in_sequence = isinstance(module, (torch.nn.ModuleList, torch.nn.Sequential)) and name.isdigit()
+        if in_sequence and list(module._modules)[int(name) : int(name) + 1] == [name]:
+            expression += f"[{name}]"
+        else:
+            expression = _member(expression, name)
+        module = getattr(module, name, None)
+    return expression
+
+
+def _member(expression: str, name: str) -> str:
+    is_plain = name.isidentifier() and not keyword.iskeyword(name)
+    return f"{expression}.{name}" if is_plain else f"getattr({expression}, {quoted(name)})"
+
+
+def quoted(text: str) -> str:
+    return repr(text) if '"' in text or "'" in text else f'"{repr(text)[1:-1]}"'
+
+
+def tensor_places(call: Call) -> list[tuple[str, Any]]:
+    """Each tensor with its expression in `args` and `kwargs`, in the order of `call_tensors`."""
+    return [*_tensors(call.args, "args", ()), *_tensors(call.kwargs, "kwargs", ())]
+
+
+def _tensors(value: Any, expression: str, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, torch.Tensor):
+        yield expression, value
+    elif id(value) not in above and len(above) < _DEEPEST:
+        for key, item in children(value) or ():
+            if isinstance(value, Mapping) or isinstance(key, int):
+                inner = f"{expression}[{quoted(key) if isinstance(key, str) else repr(key)}]"
+            else:
+                inner = _member(expression, key)
+            yield from _tensors(item, inner, (*above, id(value)))
+
+
+def loose_tensors(names: Mapping[str, Any]) -> dict[str, Any]:
+    """The tensors that are neither parameters nor buffers of a module: plain attributes and globals."""
+    found = {name: item for name, item in names.items() if isinstance(item, torch.Tensor)}
+    for _, expression, module in submodules(names):
+        found.update(
+            {_member(expression, name): item for name, item in vars(module).items() if isinstance(item, torch.Tensor)}
+        )
+    return found
+
+
+def module_tensors(names: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        attribute(root, module, path): tensor
+        for root, module in roots(names).items()
+        for path, tensor in [*module.named_buffers(), *module.named_parameters()]
+    }

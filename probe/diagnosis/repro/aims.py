@@ -1,0 +1,140 @@
+"""What a repro has to do to show an outcome: how far to go, which calls to make, and what to compare."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ...contract import Check, CheckStatus, Mismatch, Outcome, Stage, Verdict
+from ...judge.numbers import tolerance
+from ...judge.reloading import RELOADING
+from ...judge.verdict import Evidence
+from ...models.trials import Origin, Trial
+
+_SYMBOLIC, _DRAWS = "symbolic sizes", "new random draws"
+# A repro's weights, threads or processor may differ from the cell's, and so its rounding too.
+_ROUNDING_MARGIN = 10
+
+
+class Depth(enum.Enum):
+    EAGER = enum.auto()
+    CAPTURE = enum.auto()
+    RUN = enum.auto()
+    # Run every call whatever it raises, as the fault is the death of the process.
+    SURVIVE = enum.auto()
+    # Run two calls under different seeds, which must differ.
+    VARY = enum.auto()
+    COMPARE = enum.auto()
+
+
+@dataclass
+class Aim:
+    depth: Depth
+    # None stands for the example alone.
+    trials: list[Trial] | None = None
+    mismatch: Mismatch | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+    reloads: bool = False
+    # Whether compiling again for the last call is the fault.
+    recompiles: bool = False
+    # What eager's outputs hold beside tensors, as snapshots name it.
+    leaf_types: set[str] = field(default_factory=set)
+
+
+def if_killed(evidence: Evidence | None) -> Aim:
+    if evidence is None:
+        return Aim(Depth.RUN)
+    reference = evidence.reference
+    given = [trial for trial in reference.rejected if trial.origin is Origin.GIVEN]
+    return Aim(Depth.SURVIVE, [*reference.run, *given])
+
+
+def aim_for(outcome: Outcome, evidence: Evidence | None) -> Aim:
+    if outcome.verdict is Verdict.BROKEN:
+        return Aim(Depth.EAGER)
+    stopped_early = outcome.error is not None and outcome.error.stage is Stage.CAPTURE
+    if outcome.verdict is Verdict.UNVERIFIED or stopped_early:
+        return Aim(Depth.CAPTURE)
+    if evidence is None or not outcome.checks:
+        return Aim(Depth.RUN)
+    checks = {check.name: check for check in outcome.checks}
+    agreed = [
+        trial for trial in evidence.run if trial.name in checks and checks[trial.name].status is CheckStatus.PASSED
+    ]
+    if outcome.verdict in (Verdict.PASS, Verdict.PARTIAL):
+        # The calls that we made up are long to write, and say nothing of a pass that the others do not.
+        own = [
+            trial for trial in agreed if trial.origin is not Origin.GENERATED or trial.name.startswith("other input")
+        ]
+        return _comparison(evidence, own, None)
+    faulty = _deciding(outcome)
+    if faulty is None:
+        return Aim(Depth.RUN, agreed)
+    if faulty.name == _SYMBOLIC:
+        sized = list({trial.sizes: trial for trial in reversed(agreed) if trial.sizes}.values())
+        return Aim(Depth.RUN, sorted(sized, key=lambda trial: trial.seed), recompiles=True)
+    if faulty.name == _DRAWS:
+        return Aim(Depth.VARY, list(evidence.run)[:2])
+    if faulty.name == RELOADING:
+        aim = _comparison(evidence, agreed[:1], faulty.mismatch)
+        aim.reloads = True
+        return aim
+    last = next((trial for trial in evidence.run if trial.name == faulty.name), None)
+    trials = [*(trial for trial in agreed if trial.seed < last.seed), last] if last else agreed
+    return _comparison(evidence, trials, faulty.mismatch) if faulty.mismatch else Aim(Depth.RUN, trials)
+
+
+def _deciding(outcome: Outcome) -> Check | None:
+    failed = [check for check in outcome.checks if check.status is CheckStatus.FAILED]
+    # A long summary may have been cut short.
+    return next((check for check in failed if check.detail[:100] in outcome.summary), next(iter(failed), None))
+
+
+def _comparison(evidence: Evidence, trials: list[Trial], mismatch: Mismatch | None) -> Aim:
+    expected = [evidence.reference.run[trial] for trial in trials]
+    leaves = [item for seen in expected for item in seen.output.values()]
+    floats = [item for item in leaves if isinstance(item, torch.Tensor) and item.is_floating_point()]
+    usual = _round_up(max((tolerance(item.dtype) for item in floats), default=tolerance(torch.float32)))
+    aim = Aim(Depth.COMPARE, trials, mismatch, usual, usual)
+    aim.leaf_types = {
+        getattr(item, "kind", None) or type(item).__name__ for item in leaves if not torch.is_tensor(item)
+    }
+    if mismatch is None:
+        aim.atol = max(usual, _round_up(_ROUNDING_MARGIN * _largest_gap(evidence, trials)))
+    elif mismatch.error and mismatch.allowed is not None:
+        # Half of the error each way at the most, so that the two together still fall short of it.
+        aim.atol = min(max(usual, _round_up(mismatch.allowed)), float(f"{mismatch.error / 2.5:.1g}"))
+        aim.rtol = usual if mismatch.error > 5 * mismatch.allowed > 0 else 0.0
+    return aim
+
+
+def _largest_gap(evidence: Evidence, trials: list[Trial]) -> float:
+    gaps = [0.0]
+    for trial in trials:
+        eager, program = evidence.reference.run[trial], evidence.run[trial]
+        expected, got = ({**seen.output, **seen.gradients} for seen in (eager, program))
+        pairs = [(item, got.get(path)) for path, item in expected.items()]
+        if evidence.traits.flat_outputs:
+            pairs = list(zip(*([item for item in side.values() if torch.is_tensor(item)] for side in (expected, got))))
+        gaps += [_gap(*pair) for pair in pairs]
+    return max(gaps)
+
+
+def _gap(expected: Any, got: Any) -> float:
+    is_float = torch.is_tensor(expected) and expected.is_floating_point() and expected.element_size() > 1
+    if not is_float or not torch.is_tensor(got) or got.shape != expected.shape or not got.numel():
+        return 0.0
+    return float((got - expected).abs().nan_to_num(0.0, 0.0, 0.0).max())
+
+
+def _round_up(number: float) -> float:
+    """To one digit."""
+    if number <= 0:
+        return 0.0
+    unit = 10 ** math.floor(math.log10(number))
+    return float(f"{math.ceil(round(number / unit, 6)) * unit:.1g}")

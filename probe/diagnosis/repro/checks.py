@@ -1,0 +1,212 @@
+"""Writes the part of a repro that follows the model: only as much as it takes to show the outcome."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+from ...backends.base import Traits
+from ..places import quoted
+from .aims import Aim, Depth
+from .calls import Written
+from .helpers import SEEDER, function, seed_everything, values_in
+from .scene import Scene
+
+COMPARER = "assert_same"
+
+
+def _uses_example(lines: list[str]) -> bool:
+    return any(re.search(r"\b(kw)?args\b", line) for line in lines)
+
+
+@dataclass
+class CheckWriter:
+    scene: Scene
+    aim: Aim
+    traits: Traits
+    train: bool = False
+    input_gradients: bool = False
+    # The tensors that `forward` changes in place.
+    written: list[str] = field(default_factory=list)
+    # Whether a model without weights was captured with fake tensors, and on which device.
+    fake_device: str | None = None
+
+    def text(self) -> str:
+        scene, compares = self.scene, self.aim.depth in (Depth.COMPARE, Depth.VARY)
+        blocks = [self._reproduce()]
+        if compares:
+            blocks = [self._comparer(), *blocks]
+        if "results_of" in blocks[-1]:
+            blocks = [self._results_of(), *blocks]
+        if "calls_to_check" in "".join(blocks):
+            blocks = [self._calls_to_check(), *blocks]
+        blocks = [*scene.definitions, *blocks]
+        if self._prepares:
+            blocks = [self._prepared(), *blocks]
+        if "values_in(" in "".join(blocks):
+            blocks = [values_in(self.aim.leaf_types, scene.generators, self.traits.flat_outputs), *blocks]
+        if f"{SEEDER}(" in "".join(blocks):
+            blocks = [seed_everything(scene.generators), *blocks]
+        return "\n\n\n".join(filter(None, ["\n".join(scene.setup), *blocks]))
+
+    @property
+    def _seeder(self) -> str:
+        return SEEDER if self.scene.generators else "torch.manual_seed"
+
+    @property
+    def _prepares(self) -> bool:
+        return bool(self.scene.conversion or self.input_gradients)
+
+    @property
+    def _state(self) -> str | None:
+        """The buffer or parameter that differs."""
+        found = self.aim.mismatch and re.fullmatch(r"(?:buffer|parameter) (\S+)", self.aim.mismatch.path)
+        return re.sub(r"#\d+", "", found[1]) if found else None
+
+    @property
+    def _needs_owner(self) -> bool:
+        return self.scene.parameters is None and (self.train or self._state is not None)
+
+    def _call(self, written: Written) -> Written:
+        return written.through("prepared") if self._prepares else written
+
+    def _prepared(self) -> str:
+        changes = [f"tensor.data = tensor.data{self.scene.conversion}"] * bool(self.scene.conversion)
+        changes += ["tensor.requires_grad_(tensor.is_floating_point())"] * self.input_gradients
+        loop = ["for tensor in filter(torch.is_tensor, values_in(call)):", *(f"    {line}" for line in changes)]
+        return function("prepared(call)", [*loop, "return call"])
+
+    def _calls_to_check(self) -> str:
+        known, lines = self.scene.calls.trials, []
+        named = [(trial.name, known[trial.seed]) for trial in self.aim.trials or () if trial.seed in known]
+        for name, written in named or [("example", self.scene.calls.example)]:
+            call = self._call(written)
+            lines += [*call.statements(self._seeder), f"yield {quoted(name)}, {call.expression}"]
+        return function("calls_to_check()", lines)
+
+    def _results_of(self) -> str:
+        path = self.aim.mismatch.path if self.aim.mismatch else ""
+        body, kept = ["output = function(*args, **kwargs)"], ["output"]
+        kept += ["args", "kwargs"] * path.startswith(("args", "kwargs"))
+        if self._state and self.scene.parameters is None:
+            body.append('holder = function if hasattr(function, "state_dict") else owner')
+            body.append("state = {**dict(owner.named_buffers()), **owner.state_dict(), **holder.state_dict()}")
+            kept.append(f"state[{quoted(self._state)}]")
+        elif self._state:
+            kept.append(self._state.removeprefix("__self__."))
+        if self.train:
+            body += self._gradients()
+            kept.append("gradients")
+        if kept == ["output"] and self.aim.depth is Depth.COMPARE and not self.aim.leaf_types and not self._flat:
+            body.append("results[name] = output.clone()")
+        else:
+            copied = (
+                "torch.as_tensor(item).cpu().clone()"
+                if self._flat
+                else "item.clone() if torch.is_tensor(item) else item"
+            )
+            found = f"values_in({kept[0]})" if len(kept) == 1 else f"values_in([{', '.join(kept)}])"
+            body += [f"values = {found}", f"results[name] = [{copied} for item in values]"]
+        loop = ["for seed, (name, (args, kwargs)) in enumerate(calls):", f"    {self._seeder}(seed)"]
+        signature = "results_of(function, calls, owner)" if self._needs_owner else "results_of(function, calls)"
+        return function(signature, ["results = {}", *loop, *(f"    {line}" for line in body), "return results"])
+
+    @property
+    def _flat(self) -> bool:
+        return self.traits.flat_outputs
+
+    def _gradients(self) -> list[str]:
+        sources = self.scene.parameters if self.scene.parameters is not None else ["*owner.parameters()"]
+        sources = [*sources, *["*values_in((args, kwargs))"] * self.input_gradients]
+        return [
+            f'sources = [item for item in [{", ".join(sources)}] if getattr(item, "requires_grad", False)]',
+            'outputs = [item.flatten() for item in values_in(output) if getattr(item, "requires_grad", False)]',
+            "loss = sum((item * torch.arange(len(item), device=item.device).cos()).sum() for item in outputs)",
+            "gradients = torch.autograd.grad(loss, sources, allow_unused=True, materialize_grads=True)",
+        ]
+
+    def _comparer(self) -> str:
+        if self.aim.depth is Depth.VARY:
+            test = "any(not torch.equal(*pair) for pair in zip(first, second) if torch.is_tensor(pair[0]))"
+            return function(f"{COMPARER}(first, second)", [f'assert {test}, "two seeds gave one result"'])
+        options = f"rtol={self.aim.rtol:g}, atol={self.aim.atol:g}, equal_nan=True"
+        options += ", check_dtype=False" * bool(self._flat and self.aim.leaf_types & {"int", "float"})
+        return function(f"{COMPARER}(actual, eager)", [f"torch.testing.assert_close(actual, eager, {options})"])
+
+    def _reproduce(self) -> str:
+        scene, aim, target = self.scene, self.aim, self.scene.target
+        example = self._call(scene.calls.example)
+        opening = [*example.statements(self._seeder), f"args, kwargs = {example.expression}"]
+        opening = [line for line in opening if line != "args, kwargs = (args, kwargs)"]
+        mode = [] if self.train else ["torch.set_grad_enabled(False)"]
+        if aim.depth is Depth.EAGER:
+            return function("reproduce()", [*opening, *mode, f"{target}(*args, **kwargs)"])
+        capture = [*scene.capture.lines, *(scene.capture.to_reload if aim.reloads else ())]
+        if aim.depth is Depth.CAPTURE:
+            capture += [*scene.capture.to_run, "program(*args, **kwargs)"] * self.traits.just_in_time
+            opening = opening if _uses_example(capture) else []
+            return function("reproduce()", [*opening, *mode, *self._with_fake_tensors(capture)])
+        if self.written and not self.traits.just_in_time:
+            saving = f"saved = [(tensor, tensor.clone()) for tensor in [{', '.join(self.written)}]]"
+            restoring = ["for tensor, values in saved:", "    tensor.data.copy_(values)"]
+            capture = ["# Capturing runs the model, so what that writes to is put back.", saving, *capture, *restoring]
+        if not self._single and not _uses_example(capture):
+            opening = []
+        body = [*self._eager(mode), *opening, *capture, *scene.capture.to_run, *self._running()]
+        return function("reproduce()", body)
+
+    @property
+    def _single(self) -> bool:
+        return self.aim.depth is Depth.RUN and not self.aim.trials and not self.train
+
+    def _with_fake_tensors(self, capture: list[str]) -> list[str]:
+        if self.fake_device is None:
+            return capture
+        return [
+            "from torch._subclasses.fake_tensor import FakeTensorMode",
+            "with FakeTensorMode(allow_non_fake_inputs=True):",
+            f'    model.to_empty(device="{self.fake_device}")',
+            "    for name, value in kwargs.items():",
+            "        if torch.is_tensor(value):",
+            f'            kwargs[name] = torch.empty(value.shape, dtype=value.dtype, device="{self.fake_device}")',
+            textwrap.indent("\n".join(capture), "    "),
+        ]
+
+    def _eager(self, mode: list[str]) -> list[str]:
+        if self.aim.depth is not Depth.COMPARE:
+            return mode
+        target, owner = self.scene.target, ", eager" * self._needs_owner
+        # Every input is made first, as a cell makes them, so that no call can change a later one's.
+        calls = "calls = list(calls_to_check())"
+        if not self.scene.runs_again:
+            copying = ["import copy", calls, f"eager = copy.deepcopy({target})"]
+            return [*copying, *mode, f"expected = results_of(eager, copy.deepcopy(calls){owner})"]
+        return [
+            "import runpy",
+            calls,
+            "again = runpy.run_path(__file__)  # Gives eager a model of its own.",
+            f'eager, eager_calls = again[{quoted(target)}], list(again["calls_to_check"]())',
+            *mode,
+            f'expected = again["results_of"](eager, eager_calls{owner})',
+        ]
+
+    def _running(self) -> list[str]:
+        aim = self.aim
+        calls = "calls" if aim.depth is Depth.COMPARE else "calls_to_check()"
+        results = f"results_of(program, {calls}{f', {self.scene.target}' * self._needs_owner})"
+        if aim.depth is Depth.COMPARE:
+            return [f"{COMPARER}({results}, expected)"]
+        if aim.depth is Depth.VARY:
+            return [f"{COMPARER}(*{results}.values())"]
+        if self._single:
+            return ["program(*args, **kwargs)"]
+        if self.train and not aim.recompiles:
+            return [results]
+        loop = ["for name, (args, kwargs) in calls_to_check():", "    print(name, flush=True)"]
+        if aim.depth is Depth.SURVIVE:
+            trying = ["    try:", "        program(*args, **kwargs)"]
+            return [*loop, *trying, "    except Exception as error:", '        print("  raises", repr(error))']
+        if aim.recompiles and aim.trials:
+            loop.append(f"    torch._dynamo.config.error_on_recompile = name == {quoted(aim.trials[-1].name)}")
+        return [*loop, "    program(*args, **kwargs)"]

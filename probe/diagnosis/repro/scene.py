@@ -1,0 +1,164 @@
+"""What a repro says of a model, noted from a cell's first copy of it. It keeps text, and lets the copy go."""
+
+from __future__ import annotations
+
+import types
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ...backends.base import Task
+from ...contract import CellRequest, Device, ModelKind, Scenario
+from ...judge.numbers import identical
+from ...models.copies import Copy
+from ...models.subject import Call, Subject
+from ...models.tensors import is_dense
+from .. import places
+from . import calls
+from .calls import Calls, Written
+from .captures import CAPTURES, Capture
+
+_HALF = {Scenario.BF16: "torch.bfloat16", Scenario.FP16: "torch.float16"}
+# Parameters are watched for writes only while a copy of them is this cheap.
+_MOST_WATCHED_ELEMENTS = 1 << 20
+
+
+@dataclass
+class Scene:
+    calls: Calls
+    capture: Capture
+    # Defines `model` and `inputs()`, where no script does.
+    script: str = ""
+    # Statements that ready the model for the scenario and the device.
+    setup: list[str] = field(default_factory=list)
+    # Further blocks at the top level, after those.
+    definitions: list[str] = field(default_factory=list)
+    # The expression for what is captured.
+    target: str = "model"
+    # What each input tensor is converted with, such as `.to("cuda")`.
+    conversion: str = ""
+    # Expressions, for a model that is a function, that give its parameters.
+    parameters: list[str] | None = None
+    # The generators beside torch's that the script uses.
+    generators: list[str] = field(default_factory=list)
+    # Whether running the repro's own file again gives an independent model.
+    runs_again: bool = False
+    watched: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    def written_to(self) -> list[str]:
+        """The tensors that the first copy's calls have changed in place."""
+        return [name for name, (tensor, before) in self.watched.items() if not identical(tensor.detach(), before)]
+
+
+def before_any_model(request: CellRequest) -> Scene:
+    task = Task(torch.nn.Module(), Call((), {}), request.device)
+    return Scene(Calls(Written("inputs()"), {}), CAPTURES[request.backend](task, "model"))
+
+
+def capture_of(request: CellRequest, made: Copy, target: str) -> Capture:
+    plan = made.plan
+    task = Task(made.model, plan.example, request.device, plan.symbolic, calls=len(plan.calls))
+    return CAPTURES[request.backend](task, target)
+
+
+class Notes:
+    """Made from a subject as it was built, to learn later what the cell did to it."""
+
+    def __init__(self, request: CellRequest, subject: Subject, modules: list[types.ModuleType]) -> None:
+        self._request = request
+        self._names = places.script_globals(subject.model, modules, request.model.entry)
+        self._modules = [module for _, _, module in places.submodules(self._names)]
+        self._training = [name for name, root in places.roots(self._names).items() if _trains(root)]
+        self._rates = [_rates(module) for module in self._modules]
+        self._cached = getattr(getattr(subject.model, "config", None), "use_cache", None)
+        self._script = ""
+        self._needs_seed = False
+        if request.model.kind is ModelKind.SCRIPT:
+            subject.inputs, subject.other_inputs = self._watch(subject.inputs), self._watch(subject.other_inputs)
+        else:
+            from .architecture import script_for
+
+            self._script = script_for(request, subject)
+
+    def _watch(self, make: Any) -> Any:
+        def watched() -> Any:
+            state, seed = torch.get_rng_state(), torch.initial_seed()
+            made = make()
+            self._needs_seed |= not calls.has_own_seed(state, seed)
+            return made
+
+        return watched
+
+    def scene(self, made: Copy) -> Scene:
+        request, names = self._request, self._names
+        generators = [name for name in ("random", "numpy") if any(_comes_from(item, name) for item in names.values())]
+        if self._script:
+            written = calls.of_architecture(made.plan)
+        else:
+            written = calls.of_script(made.plan, names.get("other_inputs"), seeded=self._needs_seed or bool(generators))
+        scene = Scene(written, capture_of(request, made, "model"), self._script, generators=generators)
+        scene.runs_again = len(made.modules) == 1
+        scene.setup = self._modes(made)
+        if not made.weightless:
+            self._convert(scene)
+            scene.watched = self._watched()
+        if not isinstance(made.model, torch.nn.Module):
+            scene.parameters = [f"*{root}.parameters()" for root in places.roots(names)]
+            scene.parameters += [name for name, item in places.loose_tensors(names).items() if item.requires_grad]
+        return scene
+
+    def _modes(self, made: Copy) -> list[str]:
+        roots = places.roots(self._names)
+        if self._request.scenario is not Scenario.TRAIN:
+            lines = [f"{root}.eval()" for root in self._training if not _trains(roots[root])]
+        else:
+            lines = [f"{root}.train()" for root in roots]
+        zeroed = {
+            (type(module).__name__, name)
+            for module, before in zip(self._modules, self._rates)
+            for name in before.keys() - _rates(module).keys()
+        }
+        for root in roots if zeroed else ():
+            lines.append(f"for module in {root}.modules():")
+            for cls, name in sorted(zeroed):
+                lines += [f"    if type(module).__name__ == {places.quoted(cls)}:", f"        module.{name} = 0.0"]
+        if self._cached and not made.model.config.use_cache:
+            lines.append("model.config.use_cache = False")
+        return lines
+
+    def _convert(self, scene: Scene) -> None:
+        request, loose = self._request, places.loose_tensors(self._names)
+        roots = places.roots(self._names)
+        if dtype := _HALF.get(request.scenario):
+            scene.conversion = f".to({dtype} if tensor.is_floating_point() else tensor.dtype)"
+            scene.setup += [f"{root}.to({dtype})" for root in roots]
+            scene.setup += [f"{n}.data = {n}.to({dtype})" for n, item in loose.items() if item.is_floating_point()]
+        if request.device is not Device.CPU:
+            scene.conversion += f'.to("{request.device}")'
+            scene.setup += ["torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False"]
+            scene.setup += [f'{root}.to("{request.device}")' for root in roots]
+            scene.setup += [f'{name}.data = {name}.to("{request.device}")' for name in loose]
+
+    def _watched(self) -> dict[str, tuple[Any, Any]]:
+        held = {**places.loose_tensors(self._names), **places.module_tensors(self._names)}
+        held = {name: tensor for name, tensor in held.items() if is_dense(tensor) and not tensor.is_meta}
+        if sum(tensor.numel() for tensor in held.values()) > _MOST_WATCHED_ELEMENTS:
+            small = {name: tensor for name, tensor in held.items() if tensor.numel() <= _MOST_WATCHED_ELEMENTS}
+            held = {name: tensor for name, tensor in small.items() if not isinstance(tensor, torch.nn.Parameter)}
+        return {name: (tensor, tensor.detach().clone()) for name, tensor in held.items()}
+
+
+def _trains(root: Any) -> bool:
+    return any(getattr(module, "training", False) for module in root.modules())
+
+
+def _rates(module: Any) -> dict[str, float]:
+    return {name: value for name, value in vars(module).items() if isinstance(value, float) and value}
+
+
+def _comes_from(item: Any, package: str) -> bool:
+    if isinstance(item, types.ModuleType):
+        return item.__name__.partition(".")[0] == package
+    is_function = isinstance(item, (types.MethodType, types.BuiltinMethodType))
+    return is_function and type(item.__self__).__module__.partition(".")[0] == package

@@ -1,0 +1,131 @@
+"""Small general changes that may turn a finding into a pass. The lines that are shown are the lines that are run."""
+
+from __future__ import annotations
+
+import torch
+
+from .. import outputs
+from . import for_torch, for_transformers
+from .base import Workaround
+from .experts import dense_experts
+
+_VMAP = ("vmap", "masking_utils.py", "Current active mode", "unordered_map::at")
+_DATA = ("data-dependent", "data dependent", "Data-dependent", "Tensor.item", "capture_scalar_outputs", "tolist")
+_SHAPES = ("dynamic shape", "Dynamic shape", "capture_dynamic_output_shape_ops", "nonzero")
+_OUTPUTS = ("in output", "tracer output", "output of traced", "can be output", "supported as JIT inputs/outputs")
+
+# Among equals, the earlier one is tried first.
+WORKAROUNDS = (
+    Workaround(
+        "plain dict", for_torch.plain_dict, "It costs nothing: the keywords only change their container.", blind=True
+    ),
+    Workaround(
+        "no cache",
+        for_transformers.no_cache,
+        "The model returns no key/value cache, so generation has to run the whole sequence at each step.",
+        ("Cache", "cache_utils.py", "past_key_value"),
+        blind=True,
+        group="cache",
+        drops="the key/value cache",
+        view=outputs.without_cache,
+    ),
+    Workaround(
+        "mask without vmap",
+        for_transformers.mask_without_vmap,
+        "It makes plain causal masks, for every model in the process. Results silently change for packed sequences.",
+        _VMAP,
+        group="mask",
+        restoring=for_transformers.keeping_masks,
+    ),
+    Workaround(
+        "mask by broadcasting",
+        for_transformers.mask_by_broadcasting,
+        "It replaces a private function of transformers, for every model in the process.",
+        _VMAP,
+        group="mask",
+        restoring=for_transformers.keeping_masks,
+    ),
+    Workaround(
+        "cache as a pytree",
+        for_transformers.registered_cache,
+        "Whoever loads the exported program must run these lines too.",
+        ("Cache",),
+        group="cache",
+    ),
+    Workaround(
+        "tuple outputs",
+        for_transformers.tuple_outputs,
+        "The outputs lose their names, and those that are None are left out.",
+        (*_OUTPUTS, "ModelOutput", "Dictionary"),
+        view=outputs.as_tuples,
+    ),
+    Workaround(
+        "output fields as a tuple",
+        for_torch.fields_as_tuple,
+        "The model returns the fields of its output, in order and without their names.",
+        _OUTPUTS,
+        view=outputs.fields_of,
+    ),
+    Workaround(
+        "batched experts",
+        for_transformers.implementation("experts", "batched_mm"),
+        "It gathers an expert's weights for each token, which takes much memory for long inputs.",
+        ("grouped_mm", "moe.py", "expert"),
+        blind=True,
+    ),
+    Workaround(
+        "dense experts",
+        dense_experts,
+        "Every expert runs on every token, so the cost grows with the number of experts, not of those chosen.",
+        (*_DATA, *_SHAPES),
+    ),
+    Workaround(
+        "capture scalar outputs",
+        for_torch.dynamo_flag("capture_scalar_outputs"),
+        "Numbers read from tensors become symbols, so Python code cannot branch on them.",
+        _DATA,
+    ),
+    Workaround(
+        "capture dynamic shapes",
+        for_torch.dynamo_flag("capture_dynamic_output_shape_ops"),
+        "Sizes that depend on data become symbols, so Python code cannot branch on them.",
+        _SHAPES,
+    ),
+    Workaround(
+        "allow RNNs",
+        for_torch.dynamo_flag("allow_rnn", torch.nn.RNNBase),
+        "The recurrence may be unrolled, and compiled again for each length.",
+        ("RNN", "LSTM", "GRU"),
+    ),
+    Workaround(
+        "no attention fast path",
+        for_torch.no_fast_path,
+        "It is slower, for every model in the process, and padded positions no longer come out as zeros.",
+        blind=True,
+        restoring=for_torch.keeping_fast_path,
+    ),
+    Workaround(
+        "eager attention",
+        for_transformers.implementation("attn", "eager"),
+        "It is slower, and its memory grows with the square of the length.",
+        ("scaled_dot_product", "sdpa", "is_causal"),
+        blind=True,
+        group="attention",
+    ),
+    Workaround(
+        "sdpa attention",
+        for_transformers.implementation("attn", "sdpa"),
+        "The model cannot return its attention weights.",
+        blind=True,
+        group="attention",
+    ),
+    Workaround(
+        "keep precision casts", for_torch.keep_casts, "Fused kernels round as eager does, and are slower.", blind=True
+    ),
+    Workaround(
+        "other strictness",
+        for_torch.other_strictness,
+        "Strict export reads Python's bytecode and non-strict export runs it, so each misses other side effects.",
+        blind=True,
+    ),
+)

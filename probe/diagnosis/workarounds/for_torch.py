@@ -1,0 +1,68 @@
+"""The lines of the workarounds for any model. Each function gives None where it does not apply."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import torch
+
+from ...backends import needs
+from ...contract import Backend
+from .base import Lines, Situation
+
+_COMPILE = (Backend.DYNAMO, Backend.DYNAMO_BREAKS, Backend.AOT_EAGER, Backend.INDUCTOR)
+_THROUGH_DYNAMO = (*_COMPILE, Backend.EXPORT_STRICT, Backend.PRE_AUTOGRAD)
+
+
+def plain_dict(it: Situation) -> Lines | None:
+    return None if type(it.example.kwargs) is dict else Lines(each_call=["kwargs = dict(kwargs)"])
+
+
+def dynamo_flag(name: str, holding: type | None = None) -> Callable[[Situation], Lines | None]:
+    def write(it: Situation) -> Lines | None:
+        if it.backend not in _THROUGH_DYNAMO or getattr(needs.feature("torch._dynamo", "config"), name, True):
+            return None
+        if holding and not any(isinstance(module, holding) for _, module in it.modules()):
+            return None
+        return Lines([f"torch._dynamo.config.{name} = True"])
+
+    return write
+
+
+def other_strictness(it: Situation) -> Lines | None:
+    other = {Backend.EXPORT: Backend.EXPORT_STRICT, Backend.EXPORT_STRICT: Backend.EXPORT}.get(it.backend)
+    if other is None or not needs.takes(torch.export.export, "strict"):
+        return None
+    strict = other is Backend.EXPORT_STRICT
+    return Lines(backend=(other, f"exported = torch.export.export(model, args, kwargs, strict={strict})"))
+
+
+def fields_as_tuple(it: Situation) -> Lines | None:
+    if not isinstance(it.model, torch.nn.Module) or it.backend in (Backend.FX, Backend.HF_FX, Backend.JIT_SCRIPT):
+        return None
+    if hasattr(it.model, "config"):
+        return None
+    return Lines(["model.register_forward_hook(lambda module, args, output: tuple(vars(output).values()))"])
+
+
+def no_fast_path(it: Situation) -> Lines | None:
+    has_attention = any(isinstance(module, torch.nn.MultiheadAttention) for _, module in it.modules())
+    can = needs.feature("torch.backends.mha", "set_fastpath_enabled")
+    return Lines(["torch.backends.mha.set_fastpath_enabled(False)"]) if has_attention and can else None
+
+
+@contextlib.contextmanager
+def keeping_fast_path() -> Iterator[None]:
+    before = torch.backends.mha.get_fastpath_enabled()
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+def keep_casts(it: Situation) -> Lines | None:
+    compiles = it.backend in (Backend.INDUCTOR, Backend.AOT_INDUCTOR)
+    if not compiles or needs.feature("torch._inductor.config", "emulate_precision_casts") is not False:
+        return None
+    return Lines(["torch._inductor.config.emulate_precision_casts = True"])

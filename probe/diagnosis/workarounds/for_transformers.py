@@ -1,0 +1,108 @@
+"""The lines of the workarounds for transformers models. Each function gives None where it does not apply."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ...backends import needs
+from ...contract import Backend, Scenario
+from .. import outputs
+from .base import Lines, Situation
+
+_EXPORT = (Backend.EXPORT, Backend.EXPORT_STRICT, Backend.AOT_INDUCTOR, Backend.ONNX)
+_MASKS = "transformers.masking_utils"
+_EXECUTORCH = "transformers.integrations.executorch"
+
+
+def no_cache(it: Situation) -> Lines | None:
+    if it.scenario is Scenario.DECODE or any(map(outputs.is_cache, [*it.example.args, *it.example.kwargs.values()])):
+        return None
+    setup = [f"{name}.use_cache = False" for name, config in it.configs().items() if vars(config).get("use_cache")]
+    each_call = ['kwargs["use_cache"] = False'] if it.example.kwargs.get("use_cache") is True else []
+    return Lines(setup, each_call) if setup or each_call else None
+
+
+def _makes_masks(it: Situation) -> bool:
+    homes = {sys.modules.get(type(module).__module__) for _, module in it.modules()}
+    return any(getattr(item, "__module__", None) == _MASKS for home in homes if home for item in vars(home).values())
+
+
+def mask_without_vmap(it: Situation) -> Lines | None:
+    if not _makes_masks(it) or needs.feature(_EXECUTORCH, "sdpa_mask_without_vmap") is None:
+        return None
+    return Lines(
+        [
+            "from transformers import masking_utils",
+            f"from {_EXECUTORCH} import sdpa_mask_without_vmap",
+            'masking_utils.ALL_MASK_ATTENTION_FUNCTIONS.register("sdpa", sdpa_mask_without_vmap)',
+            "masking_utils.sdpa_mask = sdpa_mask_without_vmap  # For eager attention.",
+        ]
+    )
+
+
+def mask_by_broadcasting(it: Situation) -> Lines | None:
+    if not _makes_masks(it) or needs.feature(_MASKS, "_vmap_for_bhqkv") is None:
+        return None
+    return Lines(
+        [
+            "from transformers import masking_utils",
+            "def broadcast(mask_function, bh_indices=True):",
+            "    return lambda b, h, q, kv: mask_function(",
+            "        b[:, None, None, None], h[None, :, None, None], q[None, None, :, None], kv[None, None, None, :]",
+            "    ).expand(b.shape[0], h.shape[0], q.shape[0], kv.shape[0])",
+            "masking_utils._vmap_for_bhqkv = broadcast",
+        ]
+    )
+
+
+@contextlib.contextmanager
+def keeping_masks() -> Iterator[None]:
+    masks = importlib.import_module(_MASKS)
+    tables = [vars(masks), masks.ALL_MASK_ATTENTION_FUNCTIONS._global_mapping]
+    saved = [dict(table) for table in tables]
+    try:
+        yield
+    finally:
+        for table, before in zip(tables, saved):
+            table.update(before)
+
+
+def registered_cache(it: Situation) -> Lines | None:
+    if it.backend not in _EXPORT or not any(hasattr(config, "use_cache") for config in it.configs().values()):
+        return None
+    owners = it.outermost("get_input_embeddings")
+    if owners and needs.feature(module := "transformers.exporters.exporter_dynamo", "register_cache_pytrees_for_model"):
+        lines = [f"register_cache_pytrees_for_model({expression})" for expression, _ in owners]
+        return Lines([f"from {module} import register_cache_pytrees_for_model", *lines])
+    name = "register_dynamic_cache_export_support"
+    return Lines([f"from {_EXECUTORCH} import {name}", f"{name}()"]) if needs.feature(_EXECUTORCH, name) else None
+
+
+def implementation(kind: str, wanted: str) -> Callable[[Situation], Lines | None]:
+    def write(it: Situation) -> Lines | None:
+        method = f"set_{kind}_implementation"
+        lines = [
+            f'{expression}.{method}("{wanted}")'
+            for expression, module in it.outermost(method)
+            if getattr(module.config, f"_{kind}_implementation", wanted) != wanted and _offers(module, kind, wanted)
+        ]
+        return Lines(lines) if lines else None
+
+    return write
+
+
+def _offers(model: Any, kind: str, wanted: str) -> bool:
+    if kind == "experts":
+        return any("Experts" in type(module).__name__ for module in model.modules())
+    return wanted == "eager" or bool(getattr(model, f"_supports_{wanted}", False))
+
+
+def tuple_outputs(it: Situation) -> Lines | None:
+    config = getattr(it.model, "config", None)
+    if it.backend is Backend.HF_FX or not getattr(config, "return_dict", False):
+        return None
+    return Lines(each_call=['kwargs["return_dict"] = False']) if it.example.kwargs.get("return_dict", True) else None

@@ -1,0 +1,100 @@
+"""How a repro is put together. These scripts stand in for torch, so that they run at once."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from app.rules.diagnosis.repros import Subject, assemble
+from app.rules.scripts import read_header
+from probe.contract import ModelKind, ModelSource, Repro
+
+PACKAGES = {"torch": "2.8.0+cpu", "transformers": "4.57.3", "numpy": "2.1.0", "Pillow": "11.0.0", "einops": "0.8.0"}
+CHECK = Repro("def reproduce():\n    print(model())")
+
+
+def repro_for(script, repro=CHECK, about=("about",), entry="m.py", files=None, requirements=()):
+    source = ModelSource(ModelKind.SCRIPT, entry=entry)
+    subject = Subject(source, {entry: script.encode(), **(files or {})}, "3.11.9", PACKAGES, requirements)
+    return assemble(subject, repro, about)
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "torch.py").write_text(
+        "import os\nSEEN = os.environ.get('EARLY')\nseeds = []\nmanual_seed = seeds.append\n"
+    )
+
+    def run(text):
+        (tmp_path / "repro.py").write_text(text, encoding="utf-8")
+        variables = {"TMPDIR": str(tmp_path)}
+        command = [sys.executable, "-S", "repro.py"]
+        return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_one_header_pins_what_the_script_needs_in_place_of_its_own():
+    script = '# /// script\n# dependencies = ["einops"]\n# ///\nimport torch\nfrom PIL import Image\n'
+    text = repro_for(script, requirements=["einops>=0.5"])
+    assert text.count("# /// script") == 1
+    assert '# requires-python = "==3.11.*"' in text
+    assert read_header(text, "").requirements == ["torch==2.8.0", "pillow==11.0.0", "numpy==2.1.0", "einops==0.8.0"]
+
+
+def test_a_summary_or_a_name_stays_a_comment(run):
+    about = ["x\nprint('ran')\r\x0craise SystemExit(7)", "/// script", "é" * 300]
+    text = repro_for("import torch\nmodel = lambda: 1\n", about=about)
+    assert run(text).stdout == "1\nNo fault.\n"
+    assert text.count("# /// script") == 1
+
+
+def test_the_seed_comes_after_what_a_script_does_before_importing_torch_and_its_main_block_is_left_out(run):
+    script = (
+        '"""Doc."""\nfrom __future__ import annotations\nimport os\nos.environ["EARLY"] = "yes"\nimport torch as t\n'
+        "from random import random\nFIRST = random()\nmodel = lambda: (t.SEEN, t.seeds, round(FIRST, 3))\n"
+        "if __name__ == '__main__':\n    raise SystemExit('trains for a week')\n"
+    )
+    assert run(repro_for(script)).stdout == "('yes', [0], 0.844)\nNo fault.\n"
+
+
+def test_a_models_other_files_travel_inside_the_one_file(run):
+    script = (
+        "import pathlib, torch\nfrom pkg.part import TEXT\n"
+        "model = lambda: (TEXT, (pathlib.Path(__file__).parent / 'w.bin').read_bytes())\n"
+    )
+    files = {"pkg/part.py": "TEXT = '''\n# ///\n\"é\"'''\n".encode(), "pkg/__init__.py": b"", "src/w.bin": b"\xff\x00"}
+    finished = run(repro_for(script, entry="src/m.py", files=files))
+    assert ast.literal_eval(finished.stdout.splitlines()[0]) == ('\n# ///\n"é"', b"\xff\x00")
+
+
+def test_large_files_and_private_wheels_are_named_instead():
+    wheel = f"wheel:{'a' * 64}/einops-0.8.0-py3-none-any.whl"
+    text = repro_for("import torch, einops\n", files={"weights.pt": bytes(300_000)}, requirements=[wheel])
+    assert len(text) < 1000
+    assert "weights.pt" in text
+    assert "einops-0.8.0-py3-none-any.whl" in text
+    assert "einops==" not in text
+
+
+def test_a_repro_holds_itself_to_the_limit_that_the_cell_passed(run):
+    endless = run(repro_for("import torch\n", Repro("def reproduce():\n    while True: pass", seconds=0.2)))
+    assert (endless.returncode, "Timeout (" in endless.stderr) == (1, True)
+    greedy = run(repro_for("import torch\n", Repro("def reproduce():\n    b'x' * 2**27", memory_bytes=64 << 20)))
+    assert (greedy.returncode, greedy.stderr) == (1, "It takes over 64 MB of memory.\n")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ModelSource(ModelKind.ARCHITECTURE, architecture="bert"),
+        ModelSource(ModelKind.CONFIG, entry="config.json"),
+        ModelSource(ModelKind.HUB, hub_id="org/name", hub_commit="0" * 40),
+    ],
+)
+def test_a_cell_that_never_began_still_has_a_script(source):
+    text = assemble(Subject(source, {"config.json": b'{"model_type": "bert"}'}, "", {}), None, [])
+    compile(text, "repro.py", "exec")
+    assert "never began" in text
+    assert read_header(text, "").requirements == ["torch", "transformers"]

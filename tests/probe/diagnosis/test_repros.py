@@ -1,0 +1,120 @@
+"""A cell's repro script, run with nothing beside it, ends as the cell did."""
+
+import pytest
+
+from probe.contract import Backend, ModelKind, ModelSource, Scenario
+from probe.diagnosis.repro.captures import CAPTURES
+from tests.support.cases import CASES
+from tests.support.repros import disagreement, repro_of, run_repros, runner_on, subject_of
+from workers.probing.batch import AS_IT_IS
+
+BRANCH = """
+    import torch
+    def model(x, scale):
+        return x * scale if x.sum() > 0 else -x.flip(0)
+    def inputs():
+        return (torch.rand(3) + 1,), {"scale": 2}
+"""
+KEEPS_STATE_IN_GLOBALS = """
+    import torch
+    source = torch.Generator().manual_seed(3)
+    def model(x):
+        return x * 2
+    def inputs():
+        return (torch.rand(3, generator=source),), {}
+    def other_inputs():
+        return [((torch.ones(3),), {})]
+"""
+LEFT_IN_TRAINING = """
+    import torch
+    model = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Dropout(0.5), torch.nn.Linear(8, 2))
+    def inputs():
+        return (torch.randn(4, 3),), {}
+    def other_inputs():
+        return (torch.randn(6, 3),), {}
+"""
+STOPS_ITS_GRADIENT = """
+    import torch
+    def model(x):
+        with torch.no_grad():
+            scale = x.abs()
+        return x * scale
+    def inputs():
+        return (torch.randn(2, 3),), {}
+"""
+WRITES_ONLY_TO_A_BUFFER = """
+    import torch
+    class Counts(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.zeros(1))
+        def forward(self, x):
+            self.calls.data += 1
+            return x + 1
+    model = Counts().eval()
+    def inputs():
+        return (torch.ones(2),), {}
+"""
+ENDLESS_WHEN_TRACED = """
+    import torch
+    def model(x):
+        while not isinstance(x, torch.Tensor):
+            pass
+        return x
+    def inputs():
+        return (torch.ones(2),), {}
+"""
+CELLS = {
+    "an error": (BRANCH, "fx", "default", "fail"),
+    "a fault on values that the cell made up": (BRANCH, "jit_trace", "default", "fragile"),
+    "a changed argument": (CASES / "eval_dropout_then_inplace.py", "fx", "default", "wrong"),
+    "a buffer that is not kept up": (WRITES_ONLY_TO_A_BUFFER, "jit_trace", "default", "wrong"),
+    "a buffer that capturing moves on": (CASES / "buffer_augmented_add.py", "jit_trace", "default", "pass"),
+    "inputs from a generator of their own": (KEEPS_STATE_IN_GLOBALS, "fx", "default", "pass"),
+    "a crash on an input that eager rejects": (CASES / "remainder_by_empty_group.py", "jit_script", "default", "crash"),
+    "a model that must be put in eval mode": (LEFT_IN_TRAINING, "fx", "default", "pass"),
+    "training without dropout": (LEFT_IN_TRAINING, "fx", "train", "pass"),
+    "half precision": (LEFT_IN_TRAINING, "jit_trace", "bf16", "pass"),
+    "symbolic sizes": (LEFT_IN_TRAINING, "export", "dynamic", "pass"),
+    "a wrong gradient": (STOPS_ITS_GRADIENT, "fx", "train", "wrong"),
+    "a model that does not run": (BRANCH.replace("x * scale", "x @ torch.ones(4)"), "fx", "default", "broken"),
+}
+
+
+def test_every_backend_has_its_capture_as_source():
+    assert CAPTURES.keys() == set(Backend)
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_repro_shows(bench, name):
+    model, backend, scenario, verdict = CELLS[name]
+    outcome = bench.run(model, backend, scenario)
+    assert outcome.verdict == verdict, outcome.summary
+    script = repro_of(bench, model, outcome)
+    assert "canitrace" not in script
+    assert not disagreement(outcome, *run_repros(bench, [script])), script
+
+
+def test_a_repro_exits_with_0_once_its_fault_is_mended(bench):
+    script = repro_of(bench, BRANCH, bench.run(BRANCH, "jit_trace"))
+    [mended] = run_repros(bench, [script.replace("x * scale if x.sum() > 0 else -x.flip(0)", "x * scale")])
+    assert mended.outcome.verdict == "pass", mended.outcome.summary
+
+
+def test_a_repro_of_a_timeout_stops_itself(bench):
+    subject = subject_of(bench, ENDLESS_WHEN_TRACED)
+    # Once only: the second try that a timeout gets would import torch anew.
+    with runner_on(bench, subject.source, subject.files, seconds=3) as runner:
+        outcome = runner.vary(Backend.FX, Scenario.DEFAULT, AS_IT_IS).outcome
+    assert (outcome.verdict, outcome.repro.seconds) == ("timeout", 3)
+    assert not disagreement(outcome, *run_repros(bench, [repro_of(bench, ENDLESS_WHEN_TRACED, outcome)]))
+
+
+def test_an_architecture_is_written_as_its_shrunk_config(bench):
+    model = ModelSource(ModelKind.ARCHITECTURE, architecture="distilbert")
+    outcome = bench.run(model, "fx")
+    script = repro_of(bench, model, outcome)
+    assert outcome.verdict == "fail"
+    assert "DistilBertConfig(" in script
+    assert len(script.splitlines()) < 60
+    assert not disagreement(outcome, *run_repros(bench, [script])), script

@@ -1,0 +1,40 @@
+"""Diagnoses a cell through the real probe with no database, and stores made-up diagnoses with no probe."""
+
+from functools import partial
+
+from app.rules.diagnosis.findings import Findings, Step, Workaround
+from app.services import diagnoses, diagnosing, graphs, queue, repros
+from app.services.tokens import LOCAL_ADMIN
+from app.settings import Settings
+from probe.contract import Backend, Scenario, Verdict
+from tests.support.repros import runner_on, subject_of
+from tests.support.store import claim_next
+from workers.diagnosing import Patient, diagnose
+from workers.probing.limits import Limits
+
+
+def diagnosed(bench, model, backend, scenario="default", *, files=None, budget=1800, timeout=600, outcome=None):
+    """Gives the cell's outcome, and what its diagnosis found."""
+    outcome = outcome or bench.run(model, backend, scenario, files=files, timeout=timeout)
+    subject = subject_of(bench, model, files)
+    write_repro = partial(repros.write, subject, "a test")
+    patient = Patient(Backend(backend), Scenario(scenario), outcome, Limits(timeout, 6000 << 20), write_repro)
+    with runner_on(bench, subject.source, subject.files, [backend]) as runner:
+        return outcome, diagnose(runner, patient, budget)
+
+
+def passing_with(name, lines="model.config.use_cache = False", **fields):
+    step = Step(name=name, lines=lines, caveat="It has a cost.")
+    workaround = Workaround(name=name, verdict=Verdict.PASS, summary="agrees with eager on 4 calls", steps=[step])
+    return Findings(workarounds=[workaround], **fields)
+
+
+def store_diagnosis(database, result_id, findings, captured=()):
+    """`findings` may be just the name of a workaround that passes. No other batch may be queued."""
+    findings = passing_with(findings) if isinstance(findings, str) else findings
+    with database.write() as session:
+        diagnosing.request(session, Settings(), LOCAL_ADMIN, result_id)
+    claim = claim_next(database)
+    with database.write() as session:
+        diagnoses.record(session, claim, result_id, findings, [graphs.pack(graph) for graph in captured])
+        queue.finish(session, claim)

@@ -1,0 +1,211 @@
+"""Diagnoses one result within a time budget. Every step is a process of its own in the cell's sandbox."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from app.rules.diagnosis.culprits import CulpritSearch
+from app.rules.diagnosis.findings import Attempt, Confirmation, Findings, Step, Workaround
+from app.rules.diagnosis.sameness import repro_shows, same_fault
+from app.rules.diagnosis.workarounds import Names, WorkaroundSearch, title
+from app.rules.text import one_line
+from probe.contract import Backend, Change, Experiment, Graph, Outcome, Scenario, Survey, Verdict
+from workers.probing.batch import CellRun, Variation
+from workers.probing.limits import OUT_OF_TIME, Limits
+from workers.probing.process import StoppedError
+from workers.probing.runner import CellRunner
+
+_SCRIPT = "canitrace_repro.py"
+# Workarounds get this much of the budget first, and whatever the culprit leaves.
+_WORKAROUNDS_SHARE = 0.55
+# Of the budget, for each step where the fault is that the backend does not finish.
+_ENDLESS_SHARE = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Patient:
+    backend: Backend
+    scenario: Scenario
+    outcome: Outcome
+    limits: Limits
+    # Gives the repro script of an outcome: the cell's own, or that of the submodule with this path.
+    write_repro: Callable[[Outcome, str], str]
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    findings: Findings
+    # Captured with the workaround.
+    graphs: list[Graph]
+
+
+def diagnose(runner: CellRunner, patient: Patient, seconds: float) -> Diagnosed:
+    return _Diagnosis(runner, patient, seconds).run()
+
+
+class _Diagnosis:
+    def __init__(self, runner: CellRunner, patient: Patient, seconds: float) -> None:
+        self._runner = runner
+        self._patient = patient
+        self._budget = seconds
+        self._started = time.monotonic()
+        self._findings = Findings()
+        self._changes: dict[str, Change] = {}
+        self._workarounds: WorkaroundSearch | None = None
+        self._culprits: CulpritSearch | None = None
+        self._confirmations: dict[str, Confirmation] = {}
+        # After this, no new step is begun.
+        self._last_start = self._deadline = self._started + seconds
+        self._step_seconds = patient.limits.seconds
+        if patient.outcome.verdict is Verdict.TIMEOUT:
+            self._step_seconds = min(self._step_seconds, _ENDLESS_SHARE * seconds)
+
+    def run(self) -> Diagnosed:
+        findings = self._findings
+        try:
+            self._examine()
+        except _OutOfTimeError:
+            findings.finished = False
+            findings.notes.append(f"The time budget of {self._budget:g} s ran out (CANITRACE_DIAGNOSIS_SECONDS).")
+        except StoppedError:
+            raise
+        except Exception as error:
+            # Run again, it would only fail again, and hold up the rest of its batch.
+            log.exception("A diagnosis failed.")
+            findings.finished = False
+            findings.notes.append(one_line(f"canitrace could not finish it: {type(error).__name__}: {error}"))
+        graphs = self._report_workarounds()
+        self._report_culprits()
+        findings.seconds = round(time.monotonic() - self._started, 3)
+        return Diagnosed(findings, graphs)
+
+    def _examine(self) -> None:
+        original = self._patient.outcome
+        if original.verdict is Verdict.BROKEN:
+            self._findings.notes.append(
+                "The model does not run eagerly, so there is nothing to judge a change against."
+            )
+            self._confirm("", original)
+            return
+        survey = self._survey() if self._happens_again() else None
+        if survey is None:
+            return
+        self._changes = {change.name: change for change in survey.changes}
+        workarounds = self._workarounds = WorkaroundSearch(original, survey.changes, self._with, self._works)
+        with self._within(_WORKAROUNDS_SHARE):
+            workarounds.run()
+        self._confirm("", original)
+        if self._patient.scenario is Scenario.FULL_SIZE:
+            self._findings.notes.append("A model without weights has no real inputs to give its submodules.")
+        else:
+            self._culprits = CulpritSearch(original, survey.parts, self._alone)
+            for search in (self._culprits.narrow, self._culprits.look_further):
+                search()
+                for fault in self._culprits.faults():
+                    self._confirm(fault.path, self._culprits.tried.get(fault.path, original))
+                workarounds.run()
+        workarounds.run()
+
+    @contextlib.contextmanager
+    def _within(self, share: float) -> Iterator[None]:
+        self._last_start = self._started + share * self._budget
+        with contextlib.suppress(_OutOfTimeError):
+            yield
+        self._last_start = self._deadline
+
+    def _step(self, experiment: Experiment, scenario: Scenario | None = None, script: str = "") -> CellRun:
+        if time.monotonic() >= self._last_start:
+            raise _OutOfTimeError
+        patient = self._patient
+        # A repro script holds itself to the cell's limits, and its time covers the model's as well as the backend's.
+        seconds, memory = (self._budget, 2) if script else (self._step_seconds, 1)
+        limits = Limits(seconds, memory * patient.limits.memory_bytes, self._deadline)
+        variation = Variation(experiment, limits, {_SCRIPT: script.encode()} if script else {})
+        run = self._runner.vary(patient.backend, scenario or patient.scenario, variation)
+        was_cut = run.outcome.error is not None and run.outcome.error.type == OUT_OF_TIME.type
+        if was_cut or time.monotonic() >= self._deadline:
+            raise _OutOfTimeError
+        return run
+
+    def _happens_again(self) -> bool:
+        """Otherwise any change at all would seem to work."""
+        again = self._step(Experiment()).outcome
+        if same_fault(self._patient.outcome, again):
+            return True
+        self._findings.finished = again.verdict is not Verdict.ERROR
+        self._findings.notes.append(
+            f"The fault did not happen again, so nothing was tried. Now: {again.verdict}, {again.summary}"
+        )
+        return False
+
+    def _survey(self) -> Survey | None:
+        run = self._step(Experiment(survey=True))
+        if run.survey is None:
+            self._findings.finished = False
+            self._findings.notes.append(f"The model could not be looked into: {run.outcome.summary}")
+        return run.survey
+
+    def _with(self, names: Names) -> Outcome:
+        outcome = self._step(Experiment(workarounds=names)).outcome
+        if self._patient.scenario is not Scenario.FULL_SIZE or not self._works(outcome):
+            outcome.graphs = outcome.graphs if self._works(outcome) else []
+            return outcome
+        # Without weights nothing can be compared, so the same changes are judged on the shrunk model.
+        shrunk = self._step(Experiment(workarounds=names), Scenario.DEFAULT).outcome
+        if shrunk.verdict in (Verdict.WRONG, Verdict.FRAGILE):
+            return Outcome(shrunk.verdict, f"on the shrunk model, {shrunk.summary}", shrunk.error)
+        outcome.summary += f"; the shrunk model is {shrunk.verdict} with the same changes"
+        return outcome
+
+    def _works(self, outcome: Outcome) -> bool:
+        if self._patient.scenario is Scenario.FULL_SIZE:
+            return outcome.verdict is Verdict.UNVERIFIED and outcome.error is None
+        return outcome.verdict in (Verdict.PASS, Verdict.PARTIAL)
+
+    def _alone(self, path: str) -> Outcome:
+        outcome = self._step(Experiment(submodule=path)).outcome
+        outcome.graphs = []
+        return outcome
+
+    def _confirm(self, path: str, outcome: Outcome) -> None:
+        needs = outcome.repro.seconds if outcome.repro else None
+        if path in self._confirmations or outcome.repro is None or (needs or 0) > self._budget / 4:
+            return
+        run = self._step(Experiment(script=_SCRIPT), script=self._patient.write_repro(outcome, path))
+        same = repro_shows(outcome, run.outcome, run.log)
+        self._confirmations[path] = Confirmation(same_cause=same, summary=run.outcome.summary)
+
+    def _report_workarounds(self) -> list[Graph]:
+        search = self._workarounds
+        if search is None:
+            return []
+        self._findings.attempts = [
+            Attempt(name=title(names), verdict=outcome.verdict, summary=outcome.summary)
+            for names, outcome in search.tried.items()
+        ]
+        if (best := search.best) is None:
+            return []
+        outcome = search.tried[best]
+        steps = [Step.model_validate(self._changes[name], from_attributes=True) for name in best]
+        workaround = Workaround(name=title(best), verdict=outcome.verdict, summary=outcome.summary, steps=steps)
+        self._findings.workarounds = [workaround]
+        return outcome.graphs
+
+    def _report_culprits(self) -> None:
+        findings = self._findings
+        findings.confirmation = self._confirmations.get("")
+        if self._culprits is None:
+            return
+        findings.faults = self._culprits.faults()
+        for fault in findings.faults:
+            if fault.path and (repro := self._culprits.tried[fault.path].repro):
+                findings.repros[fault.path] = repro
+                fault.confirmation = self._confirmations.get(fault.path)
