@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from app.errors import CanitraceError, DatabaseUnavailableError
 from app.services import queue, recording
@@ -49,6 +49,12 @@ class Builder:
                 self._requested[lane.id] = lane
                 self._asked.set()
         return built
+
+    def build_ahead(self, lanes: Iterable[Lane]) -> None:
+        """So that later columns are built while the slots fill the first. Asking is what starts a build."""
+        for lane in lanes:
+            if lane.id not in self._ready:
+                self.is_settled(lane)
 
     def failure(self, lane: Lane) -> str | None:
         """Kept by lane, so that a later job tries again."""

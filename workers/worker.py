@@ -185,9 +185,7 @@ class Worker:
                     self.wake()
                 self._report()
                 self.site.pool.retire()
-                # Asking is what starts a build, so later columns are built while the slots fill the first.
-                for lane in self._claimer.lanes():
-                    self._builder.is_settled(lane)
+                self._builder.build_ahead(self._claimer.lanes())
                 with self.site.database.read() as session:
                     self._builder.forget_all_but(queue.open_lane_ids(session))
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 TASK = "canitrace.wake"
 MAX_WAKEUPS = 64
-# Left alone, a wake-up that nobody took would lie in Redis for ever.
+# A worker that starts after a long absence drops those that have piled up, without asking the database for each.
 _EXPIRES_SECONDS = 60
 
 log = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ from app.store.migrate import migrate
 from app.store.tables.base import Base, UtcDateTime, now
 
 SQLITE_BUSY_SECONDS = 60
+_PROGRAM_LIMIT_EXCEEDED = "54"
 _POSTGRES_OPTIONS = {
     "connect_timeout": 5,
     "tcp_user_timeout": 5000,
@@ -115,7 +116,9 @@ def _outages_named() -> Iterator[None]:
         cause = getattr(error, "orig", error)
         lost = getattr(error, "connection_invalidated", False)
         damaged = type(cause) is sqlite3.DatabaseError
-        if not (lost or damaged or isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)):
+        # psycopg counts a value that is too large as an operational error, but waiting would not help it.
+        too_large = str(getattr(cause, "sqlstate", "")).startswith(_PROGRAM_LIMIT_EXCEEDED)
+        if too_large or not (lost or damaged or isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)):
             raise
         reason = str(cause).strip().partition("\n")[0]
         raise DatabaseUnavailableError(f"The database is not available: {reason}") from error

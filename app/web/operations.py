@@ -9,8 +9,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from app.services import metrics
 from app.web.auth import READER_REQUIRED
 from app.web.context import Reading, TheService
+from app.web.problems import REFUSALS
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], responses=REFUSALS)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ def readiness(service: TheService) -> dict[str, str]:
     return {"status": "ready"}
 
 
-@router.get("/metrics", summary="Prometheus metrics", dependencies=[READER_REQUIRED], response_class=Response)
+@router.get(
+    "/metrics",
+    summary="Prometheus metrics",
+    dependencies=[READER_REQUIRED],
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}},
+)
 def prometheus_metrics(session: Reading) -> Response:
     return Response(generate_latest(_Snapshot(list(metrics.collect(session)))), media_type=CONTENT_TYPE_LATEST)
