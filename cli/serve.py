@@ -1,6 +1,7 @@
 """`canitrace serve`: the web service, the scheduler and, with no broker set, a worker."""
 
 import errno
+import gc
 import logging
 import socket
 import threading
@@ -49,6 +50,8 @@ def serve(
         if with_demo:
             threading.Thread(target=_queue_demo, args=(settings, database, wake), name="demo", daemon=True).start()
         config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=3)
+        # All that was imported stays, and walking it at each full collection would hold up a page.
+        gc.freeze()
         uvicorn.Server(config).run(sockets=[listener])
 
 

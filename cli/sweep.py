@@ -67,7 +67,7 @@ def list_sweeps(as_json: AsJson = False) -> None:
 
 @app.command()
 def run(name: str, as_json: AsJson = False) -> None:
-    """Run a sweep now, wait for it, and show what changed. Exits with 1 on a regression."""
+    """Run a sweep now, wait for it, and show what changed. Exits with 1 on a regression, and 3 if incomplete."""
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
     with closing(open_database(settings)) as database:
@@ -90,7 +90,9 @@ def run(name: str, as_json: AsJson = False) -> None:
         if found:
             show(rows)
         typer.echo(f"Run {ended.id}: {_outcome(ended)}.")
-    raise typer.Exit(exit_codes.FINDING if ChangeKind.REGRESSED in ended.changes else exit_codes.NOTHING_WRONG)
+    if ChangeKind.REGRESSED in ended.changes:
+        raise typer.Exit(exit_codes.FINDING)
+    raise typer.Exit(exit_codes.COULD_NOT_RUN if ended.problem else exit_codes.NOTHING_WRONG)
 
 
 @app.command()
@@ -138,4 +140,5 @@ def _run_to_its_end(settings: Settings, database: Database, name: str) -> RunVie
 def _outcome(run: RunView | None) -> str:
     if run is None or run.state is not RunState.DONE:
         return run.state if run else "never"
-    return ", ".join(f"{count:,} {kind}" for kind, count in run.changes.items()) or "nothing changed"
+    found = ", ".join(f"{count:,} {kind}" for kind, count in run.changes.items()) or "no change found"
+    return f"{found}, incomplete" if run.problem else found

@@ -1,6 +1,7 @@
 """The baseline file of a CI gate, and how a run stands against it."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -87,18 +88,20 @@ def write(entries: Iterable[Entry]) -> str:
     return f'{{\n  "format": 1,\n  "cells": [\n{lines}\n  ]\n}}\n'
 
 
-def aligned(baseline: Sequence[Entry], now: Sequence[Entry]) -> list[Entry]:
-    """Where one environment has taken the place of one other, as in an upgrade, it is held to that one's cells."""
+def _aligned(baseline: Sequence[Entry], now: Sequence[Entry]) -> list[Entry]:
+    """One environment that the file lacks, as after an upgrade, is held to the newest one that was not run."""
     old, new = {each.environment for each in baseline}, {each.environment for each in now}
-    if len(old - new) != 1 or len(new - old) != 1:
+    replaced = [each for each in baseline if each.environment not in new]
+    if not replaced or len(new - old) != 1:
         return list(baseline)
+    newest = max(replaced, key=lambda each: [int(part) for part in re.findall(r"[0-9]{1,9}", each.torch or "")])
     renamed = {"environment": (new - old).pop()}
-    return [each if each.environment in new else each.model_copy(update=renamed) for each in baseline]
+    return [each.model_copy(update=renamed) if each.environment == newest.environment else each for each in baseline]
 
 
 def standings(baseline: Sequence[Entry], now: Sequence[Entry], again: Sequence[Entry] = ()) -> list[Standing]:
     """`again` holds the regressions, as they came out when run once more."""
-    earlier, repeats = {each.key: each for each in aligned(baseline, now)}, {each.key: each for each in again}
+    earlier, repeats = {each.key: each for each in _aligned(baseline, now)}, {each.key: each for each in again}
     found = []
     for first in now:
         before, after = earlier.get(first.key), repeats.get(first.key, first)
@@ -111,7 +114,7 @@ def standings(baseline: Sequence[Entry], now: Sequence[Entry], again: Sequence[E
 
 def updated(baseline: Sequence[Entry], now: Sequence[Entry]) -> list[Entry]:
     """Cells that were not run, or gave no answer, stay as they were."""
-    return list({each.key: each for each in [*aligned(baseline, now), *now] if each.side.is_answer}.values())
+    return list({each.key: each for each in [*baseline, *now] if each.side.is_answer}.values())
 
 
 def _describe(problem: Any) -> str:

@@ -71,6 +71,8 @@ class Review:
     findings: list[Finding] = field(default_factory=list)
     to_remember: dict[Place, Observation] = field(default_factory=dict)
     unconfirmed: set[Place] = field(default_factory=set)
+    # How many look like regressions, but gave no answer when run again.
+    unsettled: int = 0
 
 
 def review(evidence: Evidence) -> Review:
@@ -140,6 +142,7 @@ class _Reviewer:
         elif any(regressions) and (final is first or _incomparable(before, final)):
             if first.cell not in self._evidence.confirmed:
                 self._review.to_confirm[first.cell] = place.track_id
+            self._review.unsettled += 1
             return False
         elif any(regressions) and not all(regressions):
             difference, final, rerun = NOT_REPEATED, first, final

@@ -65,9 +65,10 @@ def test_an_update_keeps_cells_that_were_not_run_or_gave_no_answer(gate, tmp_pat
 
 
 def test_an_upgraded_environment_is_held_to_the_old_ones_cells_but_strangers_never_pass_unchecked(gate, tmp_path):
-    gate(results("2.8", a="pass"), update=True)
-    assert gate(results("2.9", a="fail")) == {"a": ("regressed", True)}
-    assert "torch 2.8 → 2.9" in (tmp_path / "summary.md").read_text()
+    gate(results("2.10", a="pass"), update=True)
+    gate(results("2.9", a="fail"), update=True)
+    assert gate(results("2.11", a="fail")) == {"a": ("regressed", True)}
+    assert "torch 2.10 → 2.11" in (tmp_path / "summary.md").read_text()
     with pytest.raises(BadInputError, match="None of these cells"):
         gate(results(renamed="fail"))
 

@@ -1,20 +1,19 @@
 import json
-import sys
+import re
 import sysconfig
-from contextlib import closing
 
 from sqlalchemy import update
 
+from app import logs
 from app.services import environments
-from app.settings import Settings
-from app.store.database import open_database
 from app.store.tables.base import now
 from app.store.tables.sweeps import Sweep
+from cli.main import build
 from tests.support.index import make_interpreter, site_packages
 from tests.support.moved_sweep import changes_after_a_move
-from tests.support.processes import canitrace, serving, wait_for
+from tests.support.processes import ADMIN_TOKEN, serving, wait_for
 from tests.support.receiver import receiver_fixture  # noqa: F401
-from tests.support.store import SCRIPT, script
+from tests.support.store import SCRIPT, add_column, script, store_results
 
 # With version 2 of its helper it branches on data, which fx cannot trace.
 MODEL = SCRIPT.replace(
@@ -22,6 +21,7 @@ MODEL = SCRIPT.replace(
     "import helper\n\n\ndef model(x):\n    return -x if helper.__version__ == '2' and x.sum() > 0 else x + 1\n",
 )
 TOML = '[[sweep]]\nname = "kept"\ncron = "@yearly"\npaused = true\n[sweep.job]\nmodels = ["arch:bert"]\n'
+TOML += 'environments = ["ours"]\nbackends = ["fx"]\n'
 
 
 def this_torch_with_helper(folder, version):
@@ -30,35 +30,70 @@ def this_torch_with_helper(folder, version):
     return str(python)
 
 
-def test_a_real_regression_reaches_the_page_and_the_webhook_once(tmp_path, receiver):
+def command(capsys, *arguments):
+    """In this process, which spares each call the imports."""
+    code = build(arguments[:1])(list(map(str, arguments)), standalone_mode=False)
+    return code or 0, "".join(capsys.readouterr())
+
+
+def test_a_server_takes_its_sweeps_and_a_real_regression_reaches_the_page_and_the_webhook_once(
+    settings, database, tmp_path, receiver, monkeypatch, capsys
+):
     """tests/releases has this between two torch releases, waiting for the clock."""
-    settings = Settings(home=tmp_path / "home")
-    with closing(open_database(settings)) as database:
 
-        def point(version):
-            environments.resolve(database, settings, this_torch_with_helper(tmp_path / version, version), "ours")
+    def point(version):
+        environments.resolve(database, settings, this_torch_with_helper(tmp_path / version, version), "ours")
 
-        def make_due():
-            with database.write() as session:
-                session.execute(update(Sweep).values(next_due=now()))
+    def make_due():
+        with database.write() as session:
+            session.execute(update(Sweep).filter_by(name="watch").values(next_due=now()))
 
-        point("1")
-        job = {"models": [script("m", MODEL)], "environments": ["ours"], "backends": ["fx"]}
-        with serving(settings.home, slots=1, cold=1) as server:
-            found = changes_after_a_move(server.client, receiver, job, lambda: point("2"), "@yearly", make_due)
-    assert found == [("regressed", "m", "fx", "pass", "fail")]
-
-
-def test_a_server_takes_sweeps_from_a_file_at_its_start_and_later(tmp_path):
+    point("1")
     file = tmp_path / "sweeps.toml"
-    file.write_text(f"{TOML}environments = [{json.dumps(sys.executable)}]\n")
-    with serving(tmp_path, sweeps_file=file, nightly="paused") as server:
+    file.write_text(TOML)
+    with serving(settings.home, slots=1, cold=1, sweeps_file=file, nightly="paused") as server:
 
         def crons():
             return {each["name"]: each["cron"] for each in server.client.get("/api/v1/sweeps").json()["sweeps"]}
 
         wait_for(lambda: crons() == {"nightly": "0 3 * * *", "kept": "@yearly"})
-        file.write_text(file.read_text().replace("@yearly", "@monthly"))
-        token = server.client.headers["Authorization"].split()[1]
-        finished = canitrace("sweep", "apply", file, "--server", server.url, home=tmp_path / "other", token=token)
-        assert (finished.returncode, crons()["kept"]) == (0, "@monthly"), finished.stderr
+        file.write_text(TOML.replace("@yearly", "@monthly"))
+        monkeypatch.setenv("CANITRACE_TOKEN", ADMIN_TOKEN)
+        command(capsys, "sweep", "apply", file, "--server", server.url)
+        assert crons()["kept"] == "@monthly"
+
+        job = {"models": [script("m", MODEL)], "environments": ["ours"], "backends": ["fx"]}
+        found = changes_after_a_move(server.client, receiver, job, lambda: point("2"), "@yearly", make_due)
+    assert found == [("regressed", "m", "fx", "pass", "fail")]
+
+
+def test_a_sweep_runs_with_no_server_and_says_when_it_could_not_tell(settings, database, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CANITRACE_HOME", str(settings.home))
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
+    environments.resolve(database, settings, str(make_interpreter(tmp_path / "stub", torch="2.8.0")), "ours")
+    (tmp_path / "sweeps.toml").write_text(TOML)
+    command(capsys, "sweep", "apply", tmp_path / "sweeps.toml")
+    code, said = command(capsys, "sweep", "run", "kept")
+    assert (code, "1 cell of 1 could not be run" in said) == (3, True), said
+    command(capsys, "sweep", "resume", "kept")
+    assert re.search(
+        r"kept +@yearly UTC +\d{4}-01-01 00:00 UTC +no change found, incomplete", command(capsys, "sweep", "list")[1]
+    )
+    command(capsys, "sweep", "remove", "kept")
+    assert json.loads(command(capsys, "sweep", "list", "--json")[1]) == {"sweeps": []}
+    assert command(capsys, "prune", "--days", 0) == (0, "Pruned 0 results, 0 graphs and 0 jobs.\n")
+
+
+def test_compare_with_no_model_says_what_the_stored_results_say(settings, database, monkeypatch, capsys):
+    monkeypatch.setenv("CANITRACE_HOME", str(settings.home))
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
+    add_column(database, "ours", "2.8.0")
+    add_column(database, "next", "2.16.0", "5.27.1")
+    table = {"ours": {"jit_trace": "pass", "fx": "fail"}, "next": {"jit_trace": "unavailable", "fx": "pass"}}
+    store_results(database, settings, "relu", table)
+    code, said = command(capsys, "compare", "ours", "next")
+    assert code == 1
+    for line in (r"transformers +4.57.3 +5.27.1", r"removed +relu +jit_trace +pass +unavailable", "--blame says which"):
+        assert re.search(line, said), said
+    assert command(capsys, "compare", "ours", "next", "--backend", "fx")[0] == 0
+    assert command(capsys, "compare", "ours", "next", "--backend", "onnx")[0] == 3

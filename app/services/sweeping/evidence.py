@@ -7,9 +7,10 @@ from sqlalchemy import Select, and_, select, union
 from sqlalchemy.orm import Session
 
 from app.rules.reviews import CellKey, Evidence, Observation, Place
-from app.services import environments, workers
+from app.services import environments, interpreters, workers
 from app.services.chosen_cells import KEY_COLUMNS, Chosen
 from app.services.sweeping.observations import OBSERVED, observation
+from app.settings import Settings
 from app.store.tables.base import now
 from app.store.tables.environments import Environment, Track
 from app.store.tables.jobs import Batch, Cell, Job, Lane
@@ -24,7 +25,7 @@ _PLACE = (Revision.model_id, Lane.track_id, Cell.backend, Cell.scenario, Lane.de
 _SEEN_PLACE = (Seen.model_id, Seen.track_id, Seen.backend, Seen.scenario, Seen.device)
 
 
-def gather(session: Session, run: Run, job: Job) -> Evidence:
+def gather(session: Session, settings: Settings, run: Run, job: Job) -> Evidence:
     differing = Seen.result_id.is_distinct_from(Cell.result_id) | Seen.unconfirmed
     rechecked = select(Revision.model_id).join(Batch).join(Lane).where(Lane.job_id == run.recheck_job_id)
     model_ids = sorted(session.scalars(union(_cells(run, Revision.model_id).where(differing), rechecked)))
@@ -43,7 +44,6 @@ def gather(session: Session, run: Run, job: Job) -> Evidence:
             seen[Place(*row[:5])] = observation(environment_id, row[5:])
             if flag:
                 unconfirmed.add(Place(*row[:5]))
-    lacked = [set(worker.lacks) for worker in workers.list_workers(session)]
     return Evidence(
         list(columns_of(session, job)),
         job.timeout_seconds,
@@ -52,7 +52,7 @@ def gather(session: Session, run: Run, job: Job) -> Evidence:
         unconfirmed,
         rechecked=_answers(session, run.recheck_job_id),
         confirmed=_answers(session, run.confirm_job_id),
-        gone=set.intersection(*lacked) if lacked else (),
+        gone=_gone(session, settings),
     )
 
 
@@ -75,6 +75,15 @@ def sample(session: Session, run: Run, size: int) -> list[Chosen]:
     telling = unchanged.where(Result.verdict != Verdict.UNAVAILABLE, Result.created_at < now() - SAMPLE_AGE)
     rows = session.execute(telling.order_by(Result.id).limit(size))
     return list({CellKey(*key): track_id for track_id, *key in rows}.items())
+
+
+def _gone(session: Session, settings: Settings) -> set[int]:
+    """Adopted environments whose interpreter no worker has. A job for one would wait for ever."""
+    if settings.clustered:
+        lacked = [set(worker.lacks) for worker in workers.list_workers(session) if worker.alive]
+        return set.intersection(*lacked) if lacked else set()
+    adopted = session.scalars(select(Environment).where(Environment.interpreter.is_not(None)))
+    return {each.id for each in adopted if not interpreters.is_present(str(each.interpreter))}
 
 
 def _cells(run: Run, *columns: Any) -> Select[*tuple[Any, ...]]:

@@ -146,7 +146,7 @@ class Pairing:
             for name in ("revision_id", "setup_id", "backend", "scenario")
         ]
         previous = select(func.max(earlier.id)).where(*same, earlier.id < again.id).correlate(again).scalar_subquery()
-        cold = select(Cell.result_id).join(Job).where(Job.cold, ~Cell.reused)
+        cold = select(Cell.result_id).where(Cell.job_id.in_(select(Job.id).where(Job.cold)), ~Cell.reused)
         query = self._shown(self.after, again.id, *OBSERVED).join(again, again.id == Latest.result_id)
         query = query.join(Result, Result.id == previous).join(Setup, Setup.id == Result.setup_id)
         return {row[0]: observation(0, row[1:]) for row in self._session.execute(query.where(again.id.in_(cold)))}

@@ -1,6 +1,6 @@
 """After a run's job: runs again what must be, then stores its changes and their notice in one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import insert
@@ -8,8 +8,10 @@ from sqlalchemy.orm import Session
 
 from app.rules.changes import ChangeKind
 from app.rules.reviews import Review, review
+from app.rules.text import counted
 from app.services import chosen_cells, jobs
 from app.services.chosen_cells import Chosen
+from app.services.jobs import JobView
 from app.services.sweeping import evidence, webhooks
 from app.services.tokens import Actor
 from app.settings import Settings
@@ -18,6 +20,7 @@ from app.store.tables.base import now
 from app.store.tables.jobs import Job, Priority
 from app.store.tables.sweeps import Change, Run, RunState, Seen
 from app.store.tables.tokens import Role
+from probe.contract import Verdict
 
 # By the column of Run that holds it: its title, and its options.
 _FOLLOW_UPS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -39,7 +42,7 @@ def claim_step(session: Session, as_read: Run) -> Run | None:
 def take_step(database: Database, settings: Settings, as_read: Run, job: Job) -> list[int]:
     with database.read() as session:
         sample = evidence.sample(session, as_read, as_read.sweep.sample) if as_read.state is RunState.RUNNING else []
-        gathered, names = evidence.gather(session, as_read, job), evidence.columns_of(session, job)
+        gathered, names = evidence.gather(session, settings, as_read, job), evidence.columns_of(session, job)
         view = jobs.view(session, job.id)
     jobs.keep_tallies(database, [view])
     found = review(gathered)
@@ -54,11 +57,20 @@ def take_step(database: Database, settings: Settings, as_read: Run, job: Job) ->
             return _follow_up(session, run, job, "confirm_job_id", list(found.to_confirm.items()))
         _store(session, run, found, names)
         run.state, run.finished_at = RunState.DONE, now()
+        run.problem = " ".join(filter(None, [run.problem, *_gaps(view, found)])) or None
         webhooks.queue_notice(session, settings, run)
         regressed = (each for each in found.findings if each.difference.kind is ChangeKind.REGRESSED)
         # In a job of its own, which the notice does not wait for.
         cells = [(each.after.cell, each.after_track_id) for each in regressed]
         return _follow_up(session, run, job, "diagnosis_job_id", cells) if cells else []
+
+
+def _gaps(job: JobView, found: Review) -> Iterator[str]:
+    """So that a run which could not tell is never taken for one in which nothing changed."""
+    if errors := job.verdicts.get(Verdict.ERROR):
+        yield f"{counted(errors, 'cell')} of {job.total:,} could not be run."
+    if found.unsettled:
+        yield f"{counted(found.unsettled, 'possible regression')} could not be confirmed. The next run tries again."
 
 
 def _follow_up(session: Session, run: Run, main: Job, column: str, cells: Sequence[Chosen]) -> list[int]:

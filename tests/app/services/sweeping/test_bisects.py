@@ -44,6 +44,8 @@ def test_transformers_is_bisected_from_a_result_with_its_torch_held(lab):
     found = lab.bisect("4.44", "4.57.3", package="transformers", result=result_id)
     assert turns(found) == [[("pass", "2.7.1", "4.50.0"), ("fail", "2.7.1", "4.51.0")]]
     assert {each.backend for each in lab.asked} == {"export"}
+    assert turns(lab.bisect("4.51", "4.57", package="transformers")) == []
+    assert {each.torch for each in lab.asked} == {"2.7.1"}
 
 
 def test_a_bisect_in_which_nothing_can_be_run_fails_and_says_why(lab):

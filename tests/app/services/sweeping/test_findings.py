@@ -6,7 +6,7 @@ from app.services import jobs, models
 from app.services.sweeping import runs
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.base import now
-from app.store.tables.environments import Installation, InstallationState
+from app.store.tables.environments import Environment, Installation, InstallationState
 from app.store.tables.jobs import Lane
 from app.store.tables.results import Result
 from probe.contract import GraphBreak, Outcome, Verdict
@@ -81,9 +81,12 @@ def test_a_night_of_errors_neither_reports_nor_hides_a_regression(lab):
     lab.make()
     lab.run()
     lab.point("ours", "2.8.0")
-    for night in ("error", lambda asked: "error" if asked.cold else "fail"):
+    for night, words in [
+        ("error", "1 cell of 1 could not be run."),
+        (lambda asked: "error" if asked.cold else "fail", "1 possible regression could not be confirmed."),
+    ]:
         lab.truth = {("relu", "2.8.0"): night}
-        assert lab.run() == []
+        assert (lab.run(), words in lab.last_run.problem) == ([], True)
     lab.truth = {("relu", "2.8.0"): "fail"}
     assert lab.run() == [("regressed", "relu", "2.7.1", "2.8.0")]
 
@@ -118,6 +121,15 @@ def test_after_an_upgrade_of_canitrace_the_earlier_side_is_run_again(lab):
     assert sorted(each.model for each in lab.asked if each.torch == "2.7.1") == ["hidden", "real", "sharper"]
     lab.setup, lab.truth = {"probe": "newest"}, {("real", "2.8.0"): "wrong"}
     assert lab.run() == []
+
+
+def test_an_earlier_side_whose_interpreter_is_gone_is_not_waited_for(lab, tmp_path):
+    lab.make()
+    lab.run()
+    lab.write(lambda session: session.execute(update(Environment).values(interpreter=str(tmp_path / "python"))))
+    lab.point("ours", "2.8.0")
+    lab.setup, lab.truth = {"probe": "newer"}, {("relu", "2.8.0"): "fail"}
+    assert (lab.run(), [each.torch for each in lab.asked]) == ([], ["2.8.0"])
 
 
 def test_a_shorter_time_limit_is_not_torchs_regression(lab):
