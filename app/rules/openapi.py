@@ -111,7 +111,7 @@ class Reference:
     def _curl(self, method: str, path: str, operation: Schema, body: Schema) -> str:
         query = {}
         for each in operation.get("parameters", []):
-            example = self._example(each["schema"], each["name"])
+            example = self.example(each["schema"], each["name"])
             if each["in"] == "path":
                 path = path.replace(f"{{{each['name']}}}", quote(str(example)))
             elif each["in"] == "query" and each.get("required"):
@@ -121,22 +121,22 @@ class Reference:
         if "security" in operation:
             parts.append('-H "Authorization: Bearer $CANITRACE_TOKEN"')
         for media, content in list(body.items())[:1]:
-            example = json.dumps(self._example(content.get("schema", {}), "text"))
+            example = json.dumps(self.example(content.get("schema", {}), "text"))
             parts.append(f"-H {shlex.quote(f'Content-Type: {media}')}")
             parts.append(f"-d {shlex.quote(example)}" if media == "application/json" else "--data-binary @FILE")
         return " \\\n  ".join(parts)
 
-    def _example(self, schema: Schema, name: str) -> Any:
+    def example(self, schema: Schema, name: str) -> Any:
         """The schema's own example, or else one that holds just what is required."""
         schema = self._resolved(schema)
         if given := schema.get("examples") or schema.get("enum"):
             return given[0]
         if "anyOf" in schema:
-            return self._example(schema["anyOf"][0], name)
+            return self.example(schema["anyOf"][0], name)
         if schema.get("type") == "object":
-            return {each: self._example(schema["properties"][each], each) for each in schema.get("required", [])}
+            return {each: self.example(schema["properties"][each], each) for each in schema.get("required", [])}
         if schema.get("type") == "array":
-            return [self._example(schema.get("items", {}), name)]
+            return [self.example(schema.get("items", {}), name)]
         return _PLAIN_EXAMPLES.get(schema.get("type", ""), name.upper())
 
     def _resolved(self, schema: Schema) -> Schema:

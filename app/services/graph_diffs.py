@@ -1,5 +1,6 @@
 """The difference between two results' graphs, and the results that are worth comparing."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -87,6 +88,7 @@ class GraphDiff(BaseModel):
 
 
 def compare(session: Session, before_id: int, after_id: int, fold: bool = True) -> GraphDiff:
+    """Ends the session's transaction once the graphs are read: a huge diff must hold no lock meanwhile."""
     before, after = capture(session, before_id), capture(session, after_id)
     if lacking := {side.id: side for side in (before, after) if not side.graphs}:
         summary = " ".join(f"Result {side.id} ({side.verdict}) has no graph to compare." for side in lacking.values())
@@ -94,6 +96,7 @@ def compare(session: Session, before_id: int, after_id: int, fold: bool = True) 
     loaded = {
         graph_id: graphs.load(session, graph_id) for graph_id in {each.id for each in before.graphs + after.graphs}
     }
+    session.rollback()
     old, new = ([loaded[graph.id] for graph in side.graphs] for side in (before, after))
     found = diff(old, new)
     edits, modules = Counter(change.kind for change in found.changes), by_module(found.changes, fold)
@@ -132,6 +135,12 @@ def candidates(session: Session, result_id: int) -> list[Capture]:
     return [as_capture(results.view(each)) for each in distinct.values()]
 
 
+def in_order(one: Capture, other: Capture) -> tuple[Capture, Capture]:
+    """The older torch first, then the older transformers, then the older result."""
+    before, after = sorted((one, other), key=lambda each: (*map(_release, (each.torch, each.transformers)), each.id))
+    return before, after
+
+
 def newest(session: Session, limit: int = 50) -> list[Capture]:
     """The last results to have graphs."""
     ids = select(ResultGraph.result_id).where(ResultGraph.position == 0).order_by(ResultGraph.result_id.desc())
@@ -142,8 +151,8 @@ def newest(session: Session, limit: int = 50) -> list[Capture]:
 def _in_words(found: Diff, edits: Counter[Edit], graphs_before: int, graphs_after: int) -> tuple[DiffState, str]:
     pieces = f"{counted(graphs_before, 'graph')} became {graphs_after:,}. " * (graphs_before != graphs_after)
     if found.changes or pieces:
-        listed = ", ".join(f"{edits[edit]:,} {edit}" for edit in Edit)
-        return DiffState.DIFFERENT, f"{pieces}Nodes: {listed}, {found.unchanged:,} unchanged."
+        listed = "".join(f"{edits[edit]:,} {edit}, " for edit in Edit if edits[edit])
+        return DiffState.DIFFERENT, f"{pieces}Nodes: {listed}{found.unchanged:,} unchanged."
     if found.reordered:
         return DiffState.REORDERED, "The graphs have the same operators, wired in the same way, in another order."
     return DiffState.IDENTICAL, "The graphs are identical."
@@ -155,3 +164,7 @@ def _count_changes(old: list[Graph], new: list[Graph]) -> list[CountChange]:
     )
     found = [CountChange(name, before[name], after[name]) for name in before | after if before[name] != after[name]]
     return sorted(found, key=lambda each: (-abs(each.after - each.before), each.operator))
+
+
+def _release(version: str | None) -> list[int]:
+    return [int(number) for number in re.findall(r"\d{1,9}", (version or "").partition("+")[0])[:3]]

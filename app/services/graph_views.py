@@ -44,6 +44,7 @@ class NodeFilter(BaseModel):
     module: str = Field(default="", description="Only this module and those inside it.")
     operator: str = Field(default="", description="Only this operator, spelled exactly.")
     subgraph: str = Field(default="", description="Only this subgraph.")
+    weights: bool = Field(default=True, description="Whether weights and other constants are listed too.")
 
 
 class LevelQuery(BaseModel):
@@ -153,7 +154,7 @@ def shown_as(wiring: Wiring, index: int) -> int:
 
 
 def _search(graph: Graph, wanted: NodeFilter) -> list[int]:
-    return operators.search(graph, wanted.q, wanted.module, wanted.operator, wanted.subgraph)
+    return operators.search(graph, wanted.q, wanted.module, wanted.operator, wanted.subgraph, wanted.weights)
 
 
 def _captures(view: ResultView) -> list[Capture]:

@@ -45,8 +45,10 @@ class Guards:
                 raise HTTPException(413, self._too_large)
             if is_json and message["type"] == "http.request":
                 body.extend(message.get("body", b""))
-                if not message.get("more_body") and (fault := unstorable_text(body)):
-                    raise HTTPException(422, fault)
+                if not message.get("more_body"):
+                    if fault := unstorable_text(body):
+                        raise HTTPException(422, fault)
+                    body.clear()
             return message
 
         async def send_with_headers(message: Message) -> None:

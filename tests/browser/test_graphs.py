@@ -112,7 +112,7 @@ def test_two_versions_are_diffed_and_a_change_opens_in_the_drawing(open_graph):
     page.get_by_role("link", name="Compare with").click()
     assert_usable(page)
     page.get_by_role("row").filter(has_text="torch 2.7").get_by_role("link", name="Compare").click()
-    expect(page.locator(".answer")).to_contain_text("The graphs are identical.")
+    expect(page.locator(".conclusion")).to_contain_text("The graphs are identical.")
     page.get_by_role("link", name="Choose another").click()
     page.get_by_role("link", name="Compare").first.click()
     expect(page.locator(".changes h3")).to_have_text("model.layers.{0-11}.mlp in each of 12")

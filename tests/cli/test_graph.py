@@ -49,7 +49,7 @@ def test_several_graphs_are_numbered_and_their_labels_stay_text(ids):
 
 def test_a_diff_tells_repeated_layers_once(ids):
     assert printed(ids["export"], "--diff", ids["dynamo"]).splitlines()[2:] == [
-        "Nodes: 0 added, 0 removed, 3 changed, 43 unchanged.",
+        "Nodes: 3 changed, 43 unchanged.",
         "",
         "model.layers.{0-2}.mlp, 3 alike",
         "  ~ aten.gelu(·) [2, 8] float32",

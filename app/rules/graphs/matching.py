@@ -37,16 +37,22 @@ def match(before: list[Step], after: list[Step]) -> dict[int, int]:
     pairs.add_by_operands(future)
     pairs.add_by_operands(exact)
     pairs.add_in_order(exact, by_module=True)
-    for describe, by_module in _WEAKER:
-        if pairs.is_complete:
-            break
-        likeness = pairs.likeness(describe)
+    if pairs.is_complete:
+        return pairs.forward
+    # Edges are better evidence than order, so every weaker likeness spreads before any is aligned.
+    elsewhere, reshaped, in_module = (
+        pairs.likeness(each) for each in (_computation, _call_in_module, _operator_in_module)
+    )
+    for likeness in (elsewhere, reshaped, in_module):
         pairs.add_unique(likeness)
         pairs.trust(likeness)
-        pairs.add_in_order(likeness, by_module)
-    if not pairs.is_complete:
-        pairs.trust(pairs.likeness(lambda step: (step.node.kind, step.operator if step.node.kind == "call" else "")))
-        pairs.add_by_operands(pairs.likeness(lambda step: (step.module, *_result(step))), at_least=1)
+    by_operator = pairs.likeness(lambda step: step.operator if step.node.kind == "call" else step.node.kind)
+    pairs.trust(by_operator)
+    pairs.add_alone_in_gaps(by_operator)
+    pairs.add_in_order(elsewhere, by_module=False)
+    pairs.add_in_order(reshaped, by_module=True)
+    pairs.add_in_order(in_module, by_module=True)
+    pairs.add_by_operands(pairs.likeness(lambda step: (step.module, *_result(step))), at_least=1)
     return pairs.forward
 
 
@@ -58,11 +64,12 @@ def _computation(step: Step) -> tuple[Hashable, ...]:
     return step.operator, step.arguments[:_ARGUMENTS_START], step.position, step.branch, *_result(step)
 
 
-_WEAKER: list[tuple[Callable[[Step], Hashable], bool]] = [
-    (_computation, False),
-    (lambda step: (step.module, step.node.kind, step.operator, step.arguments[:_ARGUMENTS_START]), True),
-    (lambda step: (step.module, step.node.kind, step.operator), True),
-]
+def _operator_in_module(step: Step) -> tuple[Hashable, ...]:
+    return step.module, step.node.kind, step.operator
+
+
+def _call_in_module(step: Step) -> tuple[Hashable, ...]:
+    return *_operator_in_module(step), step.arguments[:_ARGUMENTS_START]
 
 
 class _Pairs:
@@ -124,6 +131,14 @@ class _Pairs:
                     pass
                 if at in self.forward:
                     self._spread([(at, self.forward[at])])
+
+    def add_alone_in_gaps(self, likeness: Likeness) -> None:
+        """Calls that are the only ones of their kind after the same pair on each side."""
+        before, after = (
+            [((anchor, likeness[side][at]), at) for anchor, gap in self._gaps(side, False).items() for at in gap]
+            for side in (0, 1)
+        )
+        self._spread([pair for pair in _only_ones(before, after) if self._add(*pair)])
 
     def add_in_order(self, likeness: Likeness, by_module: bool) -> None:
         """Aligns the calls that follow the same pair on each side, as a text diff would."""

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
-_DYNAMO_ROOT = re.compile(r"^[LlGg]_+(self_+)?")
+_DYNAMO_ROOT = re.compile(r"^[LlGg]_+((self|args_\d+)_+)?")
 _DYNAMO_STEP = re.compile(r"(^|_)(modules|parameters|buffers)_")
 
 

@@ -14,16 +14,19 @@ class OperatorCount:
     count: int
 
 
-def search(graph: Graph, words: str = "", module: str = "", operator: str = "", subgraph: str = "") -> list[int]:
-    """The positions of the nodes that hold every word, in any column and either case."""
-    wanted = words.casefold().split()
+def search(
+    graph: Graph, q: str = "", module: str = "", operator: str = "", subgraph: str = "", weights: bool = True
+) -> list[int]:
+    """The positions of the nodes that hold every word of `q`, in any column and either case."""
+    words = q.casefold().split()
     return [
         index
         for index, node in enumerate(graph.nodes)
         if is_within(node.module, module)
         and operator in ("", node.operator)
         and subgraph in ("", node.subgraph)
-        and (not wanted or _holds(node, wanted))
+        and (weights or node.kind != "constant")
+        and (not words or _holds(node, words))
     ]
 
 

@@ -22,4 +22,6 @@ def diff_page(
     given = b if a is None else a
     chosen = None if given is None else graph_views.capture(session, given)
     choices = graph_diffs.newest(session) if given is None else graph_diffs.candidates(session, given)
-    return render(request, "graphing/picker.html", chosen=chosen, choices=choices, a=a, b=b)
+    return render(
+        request, "graphing/picker.html", chosen=chosen, choices=choices, a=a, b=b, in_order=graph_diffs.in_order
+    )

@@ -28,6 +28,8 @@ _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 class PageQuery(NodeFilter, LevelQuery):
     result: int | None = Field(default=None, ge=0, le=LARGEST_ID)
     view: Literal["drawing", "operators", "counts", "text"] = "drawing"
+    # An exported model's first pages would hold nothing else.
+    weights: bool = False
 
 
 @router.get("")

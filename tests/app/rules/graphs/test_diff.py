@@ -206,3 +206,19 @@ def test_a_removed_layer_is_the_only_one_named():
     changes = diff([transformer(6)], [transformer(5)]).changes
     assert (len(changes), {each.kind for each in changes}) == (13, {"removed"})
     assert all(each.module.startswith("model.layers.5") for each in changes)
+
+
+def test_renamed_modules_that_also_run_in_another_order_are_paired_by_what_reads_them():
+    def attention(names, order, scale):
+        build = Builder()
+        value = build.input()
+        made = {at: build.call("view", build.linear(value, names[at]), module=names[3]) for at in order}
+        value = build.call("sdpa", made[0], made[1], made[2], literals=scale, module=names[3])
+        return build.output(build.call("contiguous", value) if scale else value)
+
+    before = attention(["query", "key", "value", "self"], [1, 2, 0], "")
+    changes = diff([before], [attention(["q", "k", "v", "attn"], [0, 1, 2], "scale=2")]).changes
+    assert [(each.before, each.after) for change in changes for each in change.differences] == [
+        *[("query.weight", "q.weight"), ("key.weight", "k.weight"), ("value.weight", "v.weight")],
+        ("·, ·, ·", "·, ·, ·, scale=2"),
+    ]

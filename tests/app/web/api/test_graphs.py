@@ -101,7 +101,7 @@ def test_identical_graphs_several_graphs_and_no_graph_each_say_so(client, store)
     answers = [client.get(f"/api/v1/diff?a={one}&b={other}").json() for other in (same, two, none)]
     assert [(each["state"], each["summary"]) for each in answers] == [
         ("identical", "The graphs are identical."),
-        ("different", "1 graph became 2. Nodes: 12 added, 0 removed, 0 changed, 59 unchanged."),
+        ("different", "1 graph became 2. Nodes: 12 added, 59 unchanged."),
         ("no_graph", f"Result {none} (fail) has no graph to compare."),
     ]
     assert client.get(f"/api/v1/diff.csv?a={one}&b={none}").status_code == 404

@@ -89,9 +89,9 @@ def test_a_graph_is_not_shown_under_a_result_that_lacks_it(client, store):
     assert (response.status_code, f"Result {failed} has no graph" in response.text) == (404, True)
 
 
-def test_the_picker_offers_the_models_other_graphs_on_either_side(client, store):
-    (failed, _), (passed, _) = store("fail", "2.7"), store(captured(transformer()))
+def test_the_picker_offers_the_models_other_graphs_with_the_older_torch_first(client, store):
+    (passed, _), (failed, _) = store(captured(transformer())), store("fail", "2.7")
     assert links(client.get(f"/diff?a={failed}").text) == {f"/diff?a={failed}&b={passed}"}
-    assert links(client.get(f"/diff?b={failed}").text) == {f"/diff?a={passed}&b={failed}"}
+    assert links(client.get(f"/diff?b={failed}").text) == {f"/diff?a={failed}&b={passed}"}
     assert "no other graph yet" in client.get(f"/diff?a={passed}").text
     assert "has no graph to compare" in client.get(f"/diff?a={failed}&b={passed}").text
