@@ -105,7 +105,7 @@ def compare(
 
 
 def _answer(compared: int, regressed: int, lost: int, missing: int) -> str:
-    unknown = f" Nothing is known of {counted(missing, 'cell')} more." if missing and compared else ""
+    unknown = f" Still to be run: {counted(missing, 'cell')}." if missing else ""
     if not compared:
         return "Not known: no cell has run on both sides."
     if not regressed and not lost:

@@ -36,7 +36,7 @@ def test_only_what_ran_on_both_sides_counts_and_the_rest_can_be_run(lab):
     store(lab, "mends", ours="fail", next="pass")
     found = compared(lab)
     assert (found.compared, found.same, found.counts, found.blocking) == (2, 1, {"fixed": 1, "not_comparable": 1}, 0)
-    assert found.answer.endswith("nothing gets worse in the 2 cells compared. Nothing is known of 1 cell more.")
+    assert found.answer.endswith("nothing gets worse in the 2 cells compared. Still to be run: 1 cell.")
     assert [tuple(dict(each).values()) for each in found.packages] == [("torch", "2.7.1", "2.8.0")]
     lab.truth = {("half", "2.8.0"): "unavailable"}
     follow_up(lab, "missing")
