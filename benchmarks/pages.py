@@ -10,7 +10,6 @@ import shutil
 import statistics
 import tempfile
 import time
-import uuid
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -20,8 +19,8 @@ from app.resources import resource_folder
 from app.settings import Settings
 from app.store.database import open_database
 from benchmarks import pages_data
+from tests.support.processes import serving
 from tests.support.services import Postgres, family_of
-from tests.support.web import Web
 
 CACHE = Path(tempfile.gettempdir(), "canitrace-benchmarks", "pages")
 NIGHTS = (2, 20)
@@ -95,28 +94,29 @@ def seeded_site(stack, folder, postgres, models, nights):
         with closing(open_database(settings)) as database:
             pages_data.seed(database, models, nights)
         whole.touch()
-    database = stack.enter_context(closing(open_database(settings)))
-    client = stack.enter_context(Web(settings, database).client("admin", uuid.uuid4().hex))
-    return client, pages(client, models, nights)
+    # Retention would prune this history, in which nothing ever changes.
+    server = stack.enter_context(serving(home, database_url=settings.database_url or "", retention_days=0, slots=1))
+    return server, pages(server.client, models, nights)
 
 
-def processor_seconds(postgres):
-    seconds = time.process_time()
-    for process in family_of(postgres.process) if postgres else ():
+def processor_seconds(services):
+    seconds = 0
+    for process in (member for service in services if service for member in family_of(service.process)):
         with suppress(psutil.NoSuchProcess):
-            seconds += sum(process.cpu_times()[:2])
+            seconds += sum(process.cpu_times()[:4])
     return seconds
 
 
-def measure(client, path, postgres, repeats):
+def measure(server, path, postgres, repeats):
     """The median wall time and the mean processor time in ms, and the size in KB, after one request to warm up."""
-    size = len(client.get(path).raise_for_status().content)
-    times, started = [], processor_seconds(postgres)
+    size = len(server.client.get(path).raise_for_status().content)
+    times, started = [], processor_seconds([server, postgres])
     for _ in range(repeats):
         asked = time.perf_counter()
-        client.get(path)
+        server.client.get(path)
         times.append(time.perf_counter() - asked)
-    return statistics.median(times) * 1000, (processor_seconds(postgres) - started) / repeats * 1000, size / 1000
+    used = processor_seconds([server, postgres]) - started
+    return statistics.median(times) * 1000, used / repeats * 1000, size / 1000
 
 
 def report(sites, postgres, options):
@@ -126,7 +126,7 @@ def report(sites, postgres, options):
     for name, (_, target) in sites[0][1].items():
         if options.only not in name:
             continue
-        short, long = (measure(client, paths[name][0], postgres, options.repeats) for client, paths in sites)
+        short, long = (measure(server, paths[name][0], postgres, options.repeats) for server, paths in sites)
         (wall, processor, size), ratio = long, long[0] / short[0]
         too_large = name.startswith("matrix") and size >= LARGEST_MATRIX_KB
         missed = too_large or ratio > MOST_SLOWDOWN or (target is not None and wall >= target)

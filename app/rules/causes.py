@@ -111,7 +111,7 @@ def cause_of(verdict: Verdict, backend: Backend, summary: str) -> Cause | None:
 
 def cause_key(verdict: Verdict, backend: Backend, summary: str) -> str | None:
     cause = cause_of(verdict, backend, summary)
-    return cause and cause.key
+    return cause.key if cause else None
 
 
 def generalise(message: str) -> str:

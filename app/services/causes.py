@@ -136,7 +136,7 @@ def _views(
     theirs = [*conditions, Latest.cause.in_(keys)]
     per_column = select(Latest.cause, Latest.track_id, func.count(distinct(Latest.revision_id))).where(*theirs)
     blocked = {(key, track): n for key, track, n in session.execute(per_column.group_by(Latest.cause, Latest.track_id))}
-    seen: defaultdict[str | None, set[Backend | Verdict]] = defaultdict(set)
+    seen: defaultdict[str | None, set[str]] = defaultdict(set)
     for key, *words in session.execute(select(Latest.cause, Latest.backend, Latest.verdict).where(*theirs).distinct()):
         seen[key].update(words)
     titles = _titles(session, [rank.example for rank in ranks])
@@ -167,7 +167,9 @@ def _views(
 def _titles(session: Session, result_ids: Sequence[int | None]) -> defaultdict[int | None, str]:
     titles: defaultdict[int | None, str] = defaultdict(lambda: "A cause that no longer appears in the matrix")
     examples = select(Result.id, Result.verdict, Result.backend, Result.summary)
-    for result_id, *outcome in session.execute(examples.where(among(Result.id, filter(None, result_ids)))):
-        if cause := cause_of(*outcome):
+    for result_id, verdict, backend, summary in session.execute(
+        examples.where(among(Result.id, filter(None, result_ids)))
+    ):
+        if cause := cause_of(verdict, backend, summary):
             titles[result_id] = cause.title
     return titles

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy import exists, func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
@@ -90,9 +90,8 @@ def unfinished(session: Session, limit: int) -> list[JobProgress]:
     found = []
     for job in session.scalars(select(Job).where(Job.id.in_(urgent.limit(limit))).order_by(Job.id)).all():
         lanes = _lanes(session, job)
-        total, done = session.execute(
-            select(func.count(), func.count(Cell.result_id)).where(Cell.job_id == job.id)
-        ).one()
+        counting = select(func.count(), func.count(Cell.result_id)).where(Cell.job_id == job.id)
+        total, done = session.execute(counting).one()
         found.append(_progress(session, job, lanes, done, total))
     return [job for job in found if not job.finished]
 
@@ -125,7 +124,10 @@ def cancel(session: Session, actor: Actor, job_id: int) -> None:
 def _lanes(session: Session, job: Job) -> list[tuple[Lane, str, bool]]:
     """Each with its track's name, and whether it has work left."""
     lanes = session.execute(select(Lane, Track.name).join(Track).where(Lane.job_id == job.id).order_by(Lane.id)).all()
-    return [(lane, name, lane.open and _has_batch(session, lane, queue.UNFINISHED)) for lane, name in lanes]
+    return [
+        (lane, name, lane.open and _has_batch(session, lane, BatchState.QUEUED, BatchState.RUNNING))
+        for lane, name in lanes
+    ]
 
 
 def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], done: int, total: int) -> JobProgress:
@@ -134,7 +136,7 @@ def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], d
         state = JobState.CANCELLED
     elif not left:
         state = JobState.DONE
-    elif done or any(_has_batch(session, lane, Batch.state == BatchState.RUNNING) for lane, _ in left):
+    elif done or any(_has_batch(session, lane, BatchState.RUNNING) for lane, _ in left):
         state = JobState.RUNNING
     else:
         state = JobState.QUEUED
@@ -156,15 +158,16 @@ def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], d
 
 def _seconds_left(session: Session, job: Job, cells_left: int) -> float | None:
     """From the newest results alone, which leaves out the wait for a worker or a download."""
-    ran = select(Result.created_at).join_from(Cell, Result).where(Cell.job_id == job.id, ~Cell.reused)
-    times = session.scalars(ran.order_by(Cell.result_id.desc()).limit(_RESULTS_THAT_SET_THE_PACE)).all()
-    if len(times) < 3:
+    answered = select(Cell.result_id, Cell.reused).where(Cell.job_id == job.id, Cell.result_id.is_not(None))
+    newest = answered.order_by(Cell.result_id.desc()).limit(_RESULTS_THAT_SET_THE_PACE).subquery()
+    times = session.scalars(select(Result.created_at).where(Result.id == newest.c.result_id, ~newest.c.reused)).all()
+    if len(times) < 3 or not cells_left:
         return None
     return round(cells_left * (max(times) - min(times)).total_seconds() / (len(times) - 1), 1)
 
 
-def _has_batch(session: Session, lane: Lane, condition: ColumnElement[bool]) -> bool:
-    return bool(session.scalar(select(exists().where(Batch.lane_id == lane.id, condition))))
+def _has_batch(session: Session, lane: Lane, *states: BatchState) -> bool:
+    return bool(session.scalar(select(queue.has_batch(*states)).select_from(Lane).where(Lane.id == lane.id)))
 
 
 def _building(session: Session, names: dict[int, str]) -> list[str]:

@@ -20,35 +20,48 @@ from probe.contract import ModelSource
 
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
 _SOURCE = TypeAdapter(ModelSource)
+_AT_ONCE = 500
 
 
 def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> dict[str, int]:
     """Makes each draft its model's current revision. Returns revision ids by model name."""
-    current = select(Model.name, Model.current_digest, Revision.id).join(Revision, IS_CURRENT)
-    known = {(name, digest): revision_id for name, digest, revision_id in session.execute(current)}
     # In name order, so that two jobs never take their row locks in opposite orders.
-    return {
-        draft.name: known.get((draft.name, draft.digest)) or _store_one(session, draft, owner_id)
-        for draft in sorted(drafts, key=lambda draft: draft.name)
-    }
+    ordered = sorted(drafts, key=lambda draft: draft.name)
+    revision_ids: dict[str, int] = {}
+    for start in range(0, len(ordered), _AT_ONCE):
+        some = {draft.name: draft for draft in ordered[start : start + _AT_ONCE]}
+        current = select(Model.name, Revision.digest, Revision.id).join(Revision, IS_CURRENT)
+        rows = session.execute(current.where(Model.name.in_(some))).all()
+        unchanged = {name for name, digest, _ in rows if digest == some[name].digest}
+        if changed := [draft for name, draft in some.items() if name not in unchanged]:
+            _make_current(session, changed, owner_id)
+            made = session.execute(current.where(Model.name.in_(some.keys() - unchanged))).all()
+            rows = [*rows, *made]
+        revision_ids |= {name: revision_id for name, _, revision_id in rows}
+    return revision_ids
 
 
-def _store_one(session: Session, draft: Draft, owner_id: int | None) -> int:
-    for content in [*draft.files.values(), *draft.wheels]:
-        blobs.put(session, content)
-    model = upsert(session, Model).values(name=draft.name, current_digest=draft.digest, owner_id=owner_id)
-    made_current = model.on_conflict_do_update(index_elements=[Model.name], set_={"current_digest": draft.digest})
-    model_id = session.scalars(made_current.returning(Model.id)).one()
-    revision = upsert(session, Revision).values(
-        model_id=model_id,
-        digest=draft.digest,
-        source=dataclasses.asdict(draft.source),
-        files=draft.file_digests,
-        requirements=draft.requirements,
-        repositories=draft.repositories,
+def _make_current(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> None:
+    connection = session.connection()
+    blobs.put_all(session, [content for draft in drafts for content in [*draft.files.values(), *draft.wheels]])
+    model = upsert(session, Model)
+    made_current = model.on_conflict_do_update(
+        index_elements=[Model.name], set_={"current_digest": model.excluded.current_digest}
     )
-    session.execute(revision.on_conflict_do_nothing())
-    return session.scalars(select(Revision.id).filter_by(model_id=model_id, digest=draft.digest)).one()
+    rows = [{"name": draft.name, "current_digest": draft.digest, "owner_id": owner_id} for draft in drafts]
+    model_ids = dict(connection.execute(made_current.returning(Model.name, Model.id), rows).all())
+    revisions = [
+        {
+            "model_id": model_ids[draft.name],
+            "digest": draft.digest,
+            "source": dataclasses.asdict(draft.source),
+            "files": draft.file_digests,
+            "requirements": draft.requirements,
+            "repositories": draft.repositories,
+        }
+        for draft in drafts
+    ]
+    connection.execute(upsert(session, Revision).on_conflict_do_nothing(), revisions)
 
 
 def source_of(revision: Revision) -> ModelSource:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, tuple_
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.store.database import Database, upsert
@@ -44,7 +44,8 @@ def keep(database: Database, tallies: Iterable[tuple[int, Tally]]) -> None:
     for job_id, tally in new:
         with database.write() as session:
             count, last = session.execute(select(func.count(), func.max(Cell.id)).where(Cell.job_id == job_id)).one()
-            if count == tally.total and session.get(Job, job_id, with_for_update={"key_share": True, "read": True}):
+            job = select(Job.id).where(Job.id == job_id).with_for_update(key_share=True, read=True)
+            if count == tally.total and session.scalar(job):
                 values = {**vars(tally), "last_cell_id": last}
                 row = upsert(session, JobTally).values(job_id=job_id, **values)
                 session.execute(row.on_conflict_do_update(index_elements=[JobTally.job_id], set_=values))
@@ -54,5 +55,5 @@ def _kept(session: Session, job_id: int) -> JobTally | None:
     kept = session.get(JobTally, job_id)
     if kept is None:
         return None
-    later = select(Cell.id).where(tuple_(Cell.job_id, Cell.id) > (job_id, kept.last_cell_id), Cell.job_id <= job_id)
-    return None if session.scalar(later.limit(1)) else kept
+    later = select(func.count()).where(Cell.job_id == job_id, Cell.id > kept.last_cell_id)
+    return None if session.scalar(later) else kept

@@ -17,6 +17,7 @@ from probe.contract import (
     Stage,
     Verdict,
 )
+from tests.support.diagnoses import store_diagnosis
 from tests.support.store import SCRIPT, add_column, script, store_results
 
 MARKUP = "\"'></textarea></title></pre><img src=x onerror=alert(1) data-injected>{{7*7}}"
@@ -57,6 +58,7 @@ def seed(database, settings):
     for verdict in Verdict:
         store_results(database, settings, {"architecture": f"is_{verdict}"}, {"2.8": {"fx": verdict}})
     failed = ids["ours", "export"]
+    store_diagnosis(database, failed, HOSTILE)
     with database.write() as session:
         key = causes.key_of(session, failed)
         notes.write(session, LOCAL_ADMIN, key, NoteRequest(note=HOSTILE, link=f"https://tracker.example/{MARKUP}"))

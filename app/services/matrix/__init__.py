@@ -12,8 +12,10 @@ from app.services.matrix.shapes import Column, CountedColumn, Matrix, MatrixCell
 from app.store.tables.results import Result
 from probe.contract import DEFAULT_BACKENDS, Backend
 
-# About 400 KB of HTML.
-_CELLS_ON_A_PAGE = 4_000
+# About 300 KB of HTML.
+_CELLS_ON_A_PAGE = 3_000
+# One backend alone is shown in words, with a summary.
+_SYMBOLS_AS_LONG_AS_WORDS = 3
 _FEWEST_ROWS, _MOST_ROWS = 5, 100
 _ROWS_EXPORTED_AT_ONCE = 100
 
@@ -23,7 +25,7 @@ def matrix(session: Session, query: MatrixQuery, summaries: bool = True) -> Matr
     scope, rows = _select(session, query)
     columns, groups = counting.count(session, scope, rows)
     backends = _backends(session, scope, columns)
-    fitting = _CELLS_ON_A_PAGE // max(len(columns) * len(backends), 1)
+    fitting = _CELLS_ON_A_PAGE // max(len(columns) * max(len(backends), _SYMBOLS_AS_LONG_AS_WORDS), 1)
     limit = query.limit or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
     page = rows[query.offset : query.offset + limit]
     cells.fill(session, scope, page, summaries)

@@ -10,6 +10,7 @@ from app.services.matrix.scope import Scope, among
 from app.services.matrix.shapes import MatrixCell, QueuedCell, Row
 from app.services.queue import PENDING, UNFINISHED
 from app.store.tables.causes import CauseNote
+from app.store.tables.diagnoses import Diagnosis
 from app.store.tables.jobs import Batch, Cell, Lane
 from app.store.tables.results import Latest, Result
 from probe.contract import Backend
@@ -24,10 +25,13 @@ def fill(session: Session, scope: Scope, rows: Sequence[Row], summaries: bool) -
     positions = {column.name: position for position, column in enumerate(scope.columns)}
     noted = set(session.scalars(select(CauseNote.cause)))
     fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
-    latest = select(*fields, Result.summary).join_from(Latest, Result) if summaries else select(*fields, null())
+    latest = select(*fields, Result.summary if summaries else null(), Diagnosis.passes_with).select_from(Latest)
+    latest = latest.outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
+    if summaries:
+        latest = latest.join(Result, Result.id == Latest.result_id)
     found = session.connection().execute(latest.where(among(Latest.revision_id, by_revision), *scope.conditions))
-    for revision_id, track_id, backend, verdict, result_id, cause, summary in found.all():
-        cell = MatrixCell(names[track_id], backend, verdict, result_id, cause, summary, cause in noted)
+    for revision_id, track_id, backend, verdict, result_id, cause, summary, passes_with in found.all():
+        cell = MatrixCell(names[track_id], backend, verdict, result_id, cause, summary, passes_with, cause in noted)
         by_revision[revision_id].cells.append(cell)
     for row in rows:
         row.cells.sort(key=lambda cell: (_BACKEND_ORDER[cell.backend], positions[cell.environment]))
@@ -45,7 +49,7 @@ def add_queued(session: Session, scope: Scope, rows: Sequence[Row]) -> None:
         pending = pending.where(Cell.backend == scope.backend)
     for revision_id, lane_id, backend in session.connection().execute(pending.where(Cell.scenario == scope.scenario)):
         lane, name = lanes[lane_id]
-        by_revision[revision_id].queued.append(QueuedCell(name, backend, lane.job_id))
+        by_revision[revision_id or 0].queued.append(QueuedCell(name, backend, lane.job_id))
 
 
 def open_lanes(session: Session, scope: Scope) -> list[tuple[Lane, str]]:

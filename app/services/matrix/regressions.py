@@ -1,11 +1,12 @@
 """Cells that are worse than in the nearest column to their left that has an answer."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import groupby, pairwise
 from operator import attrgetter
+from typing import Any
 
-from sqlalchemy import Text, cast, func, select
+from sqlalchemy import ColumnElement, SQLColumnExpression, Text, cast, func, select
 from sqlalchemy.orm import Session
 
 from app.rules.changes import Side, is_regression
@@ -14,6 +15,9 @@ from app.services.matrix.shapes import Row
 from app.store.tables.results import Latest, Result, Setup
 from probe.contract import Verdict
 
+_ANSWERS = frozenset(verdict for verdict in Verdict if Side(verdict).is_answer)
+_STEPS_DOWN = frozenset((a, b) for a in Verdict for b in Verdict if is_regression(Side(a), Side(b)))
+
 
 def mark(session: Session, rows: Sequence[Row]) -> None:
     """Each row's cells must be in order: by backend, and then from left to right."""
@@ -21,7 +25,7 @@ def mark(session: Session, rows: Sequence[Row]) -> None:
     for row in rows:
         for _, cells in groupby(row.cells, attrgetter("backend")):
             line = list(cells)
-            for before, after in _steps_down(tuple(cell.verdict for cell in line)):
+            for before, after in _steps_down(tuple(map(attrgetter("verdict"), line))):
                 suspects[line[before].result_id, line[after].result_id] = line[after]
     for pair in _confirmed(session, suspects):
         suspects[pair].regressed = True
@@ -39,9 +43,7 @@ def revisions(session: Session, scope: Scope) -> set[int]:
         return [(order[before], order[after]) for before, after in steps]
 
     # A line of cells comes as three lists in one order. Few of them differ, so little is left to do here.
-    lists = (
-        func.aggregate_strings(cast(each, Text), " ") for each in (Latest.track_id, Latest.verdict, Latest.result_id)
-    )
+    lists = (_spaced(Latest.track_id), _spaced(Latest.verdict), _spaced(Latest.result_id))
     lines = select(Latest.revision_id, *lists).where(*scope.conditions).group_by(Latest.revision_id, Latest.backend)
     uneven = lines.having(func.min(Latest.verdict) != func.max(Latest.verdict))
     suspects = {}
@@ -49,14 +51,21 @@ def revisions(session: Session, scope: Scope) -> set[int]:
         for before, after in steps_in(track_ids, words):
             ids = result_ids.split()
             suspects[int(ids[before]), int(ids[after])] = revision_id
-    return {suspects[pair] for pair in _confirmed(session, suspects)}
+    # One is enough for a row, so the rest are looked up only where that one turns out to be none.
+    one_each = {revision_id: pair for pair, revision_id in suspects.items()}
+    found = {suspects[pair] for pair in _confirmed(session, one_each.values())}
+    rest = (pair for pair, revision_id in suspects.items() if revision_id not in found)
+    return found | {suspects[pair] for pair in _confirmed(session, rest)}
 
 
-@lru_cache(maxsize=10_000)
+def _spaced(column: SQLColumnExpression[Any]) -> ColumnElement[str]:
+    return func.aggregate_strings(cast(column, Text), " ")
+
+
 def _steps_down(verdicts: tuple[Verdict, ...]) -> list[tuple[int, int]]:
     """The positions of each two neighbours that, by their verdicts alone, make a regression."""
-    answers = [index for index, verdict in enumerate(verdicts) if Side(verdict).is_answer]
-    return [(a, b) for a, b in pairwise(answers) if is_regression(Side(verdicts[a]), Side(verdicts[b]))]
+    answers = [index for index, verdict in enumerate(verdicts) if verdict in _ANSWERS]
+    return [(a, b) for a, b in pairwise(answers) if (verdicts[a], verdicts[b]) in _STEPS_DOWN]
 
 
 def _confirmed(session: Session, pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:

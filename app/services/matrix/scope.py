@@ -17,7 +17,8 @@ from app.store.tables.results import Latest
 from probe.contract import Backend, Device, ModelKind, Scenario
 
 # The user's own models come before the hundreds that transformers has.
-KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.ARCHITECTURE)
+_KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.ARCHITECTURE)
+_KINDS = {kind.value: kind for kind in ModelKind}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,10 @@ class Scope:
 def in_columns(columns: Sequence[Column]) -> ColumnElement[bool]:
     """Leaves out what a track showed before it was moved to another environment."""
     pointing = {column.id: column.environment_id for column in columns}
-    return case(pointing, value=Latest.track_id) == Latest.environment_id if pointing else false()
+    if not pointing:
+        return false()
+    # As an inequality, Postgres expects it to hold for nearly every row, as it does, and so reads an index in order.
+    return case((case(pointing, value=Latest.track_id) == Latest.environment_id, 1), else_=0) != 0
 
 
 def among(column: SQLColumnExpression[Any], ids: Iterable[int]) -> ColumnElement[bool]:
@@ -63,13 +67,14 @@ def all_columns(session: Session) -> list[Column]:
 def all_rows(session: Session, search: str = "", suite: str | None = None) -> list[Row]:
     """Each model's current revision, with no cells yet."""
     current = select(Model.id, Revision.id, Model.name, Revision.source["kind"].as_string())
+    current = current.join_from(Model, Revision, models.IS_CURRENT)
     members = set(suites.member_names(session, suite)) if suite else None
     rows = [
-        Row(model_id, revision_id, name, ModelKind(kind))
-        for model_id, revision_id, name, kind in session.execute(current.join_from(Model, Revision, models.IS_CURRENT))
+        Row(model_id, revision_id, name, _KINDS[kind])
+        for model_id, revision_id, name, kind in session.connection().execute(current).all()
         if (members is None or name in members) and (not search or has_words(name, search))
     ]
-    return sorted(rows, key=lambda row: (KIND_ORDER.index(row.kind), row.model.casefold(), row.model))
+    return sorted(rows, key=lambda row: (_KIND_ORDER.index(row.kind), row.model.casefold(), row.model))
 
 
 def _short_label(track: Track) -> str:

@@ -53,13 +53,13 @@ class MatrixCell:
     verdict: Verdict
     result_id: int
     cause: str | None
-    summary: str | None = None
+    summary: str | None
+    # The changes to the model with which it was seen to pass.
+    passes_with: str | None
     # Whether someone has written a note on its cause.
     noted: bool = False
     # Worse than in the nearest column to its left that has a result.
     regressed: bool = False
-    # The changes to the model with which it was seen to pass.
-    passes_with: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from markupsafe import Markup, escape
 
 from app.rules.text import one_line
 from app.rules.verdicts import WORDING
 from app.services.matrix.shapes import Column, Counts, MatrixCell, Row
-from probe.contract import Backend
+from probe.contract import Backend, Verdict
 
 _SHOWN_OF_A_SUMMARY = 120
 
@@ -55,22 +56,30 @@ class Grid:
 
 
 def added_up(counts: Iterable[Counts]) -> Counts:
-    return sum(map(Counter, counts), Counter())
+    total: Counter[Verdict] = Counter()
+    for each in counts:
+        total.update(each)
+    return total
 
 
 def _as_symbol(cell: MatrixCell) -> str:
-    verdict = classes = words = cell.verdict.value
-    if cell.regressed or cell.noted or cell.passes_with:
-        marks = _marks(cell)
-        classes, words = " ".join([verdict, *marks]), ", ".join([verdict, *marks.values()])
-    label, symbol = f"{cell.backend.value}: {words}", WORDING[cell.verdict].symbol
-    return f'<a href="/results/{cell.result_id}" class="{classes}" aria-label="{label}">{symbol}</a>'
+    rest = _symbol(cell.backend, cell.verdict, cell.regressed, cell.noted, bool(cell.passes_with))
+    return f'<a href="/results/{cell.result_id}" {rest}</a>'
+
+
+@cache
+def _symbol(backend: Backend, verdict: Verdict, regressed: bool, noted: bool, mended: bool) -> str:
+    marks = _marks(regressed, noted, mended)
+    classes, words = " ".join([verdict, *marks]), ", ".join([verdict, *marks.values()])
+    return f'class="{classes}" aria-label="{backend}: {words}">{WORDING[verdict].symbol}'
 
 
 def _in_words(cell: MatrixCell) -> str:
     symbol = f'<i aria-hidden="true">{WORDING[cell.verdict].symbol}</i>'
     html = f'<a href="/results/{cell.result_id}" class="verdict {cell.verdict}">{symbol}{cell.verdict}</a>'
-    html += "".join(f'<em class="{name}">{words}</em>' for name, words in _marks(cell).items() if name != "mended")
+    html += "".join(
+        f'<em class="{name}">{words}</em>' for name, words in _marks(cell.regressed, cell.noted, False).items()
+    )
     if cell.passes_with:
         html += f'<small class="mended">passes with {escape(one_line(cell.passes_with, _SHOWN_OF_A_SUMMARY))}</small>'
     elif cell.cause and cell.summary:
@@ -78,13 +87,9 @@ def _in_words(cell: MatrixCell) -> str:
     return html
 
 
-def _marks(cell: MatrixCell) -> dict[str, str]:
-    """Each mark's class, and its words."""
-    marks = (
-        ("regressed", "regressed", cell.regressed),
-        ("noted", "noted", cell.noted),
-        ("mended", "has a workaround", cell.passes_with),
-    )
+def _marks(regressed: bool, noted: bool, mended: bool) -> dict[str, str]:
+    """The class and the words of each that applies."""
+    marks = (("regressed", "regressed", regressed), ("noted", "noted", noted), ("mended", "has a workaround", mended))
     return {name: words for name, words, applies in marks if applies}
 
 

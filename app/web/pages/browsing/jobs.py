@@ -38,7 +38,7 @@ def job_page(
     after: Cursor = None,
     verdict: Verdict | None = None,
 ) -> Response:
-    job = jobs.view(session, job_id)
+    stored, job = jobs.find(session, job_id), jobs.view(session, job_id)
     jobs.keep_tallies(service.database, [job])
     cells = job_cells.of_job(session, job_id, _CELLS_SHOWN + 1, after or 0, verdict)
     return render(
@@ -49,7 +49,8 @@ def job_page(
         more=len(cells) > _CELLS_SHOWN,
         after=after,
         verdict=verdict,
-        may_cancel=actor.is_admin or actor.token_id == jobs.find(session, job_id).submitter_id,
+        may_cancel=actor.is_admin or actor.token_id == stored.submitter_id,
+        diagnoses=stored.diagnose,
         labels={column.name: column.label for column in all_columns(session)},
         poll=0 if job.finished else polling.WHILE_BUSY,
     )

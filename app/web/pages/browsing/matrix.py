@@ -11,6 +11,7 @@ from app.store.tables.tokens import Role
 from app.web.auth import Reader, Submitter
 from app.web.context import Reading, TheService
 from app.web.pages.browsing import polling
+from app.web.pages.browsing.chart import pass_rates
 from app.web.pages.browsing.grid import Grid, added_up
 from app.web.pages.rendering import on_this_site, redirect, render
 
@@ -28,6 +29,7 @@ def matrix_page(query: Annotated[MatrixQuery, Query()], request: Request, actor:
         filtered=query.model_dump(exclude={"limit", "offset"}) != MatrixFilters().model_dump(),
         grid=Grid(found.columns, found.backends, actor.may(Role.SUBMITTER)),
         added_up=added_up,
+        pass_rates=pass_rates,
         suites=suites.names(session),
         transformers=list(dict.fromkeys(each.transformers for each in all_columns(session) if each.transformers)),
         jobs=jobs.unfinished(session, limit=3),

@@ -4,6 +4,7 @@ from app.services import causes, graphs, history, notes, overviews, results
 from app.services.matrix.scope import Scope, all_columns
 from app.web.auth import Submitter
 from app.web.context import Id, Reading, TheService
+from app.web.pages.browsing import polling
 from app.web.pages.rendering import redirect, render
 
 router = APIRouter()
@@ -33,6 +34,7 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
         operators=graphs.load(session, first.id).nodes[:_OPERATORS_SHOWN] if first else [],
         cause=cause if notes.example_of(session, cause) else None,
         note=notes.on(session, cause),
+        poll=polling.WHILE_BUSY if result.diagnosis_job else 0,
     )
 
 

@@ -35,7 +35,7 @@ def test_following_next_gives_each_list_whole_and_once(database, settings):
         (f"results/{result['id']}/history", "results", 3),
         ("causes", "causes", 9),
         (f"causes/{cause}", "blocked", 3),
-        ("jobs/19/cells", "cells", 3),
+        ("jobs/20/cells", "cells", 3),
     ]:
         whole = reader.get(f"/api/v1/{path}").json()
         assert (len(whole[field]), whole["next"]) == (count, None), path

@@ -7,6 +7,7 @@ from app.services import workers
 from app.services.workers import WorkerState
 from app.store.tables.environments import Installation, InstallationState
 from tests.support import showcase
+from tests.support.diagnoses import store_diagnosis
 from tests.support.showcase import HOSTILE, MARKUP
 from tests.support.store import SCRIPT, add_column, script, store_results, submit
 from tests.support.web import Web, elements_of, text_of
@@ -59,11 +60,13 @@ def test_a_models_page_answers_first_and_keeps_its_earlier_revisions(database, s
     add_column(database, "2.16", "2.16.0")
     first = store_results(database, settings, "net", {"2.8": {"export": "wrong"}})["2.8", "export"]
     changed = script("net", f"{SCRIPT}mended = True\n")
-    store_results(database, settings, changed, {"2.8": {"export": "fail"}, "2.16": {"export": "pass"}})
+    ids = store_results(database, settings, changed, {"2.8": {"export": "fail"}, "2.16": {"export": "pass"}})
+    store_diagnosis(database, ids["2.8", "export"], "no cache")
     web = Web(settings, database)
     submitter = web.client("submitter")
     now, before = submitter.get("/models/1"), submitter.get("/models/1?revision=1")
-    assert "Exports on 2.16; fails on 2.8." in text_of(now)
+    assert "Exports on 2.16; on 2.8 only with no cache." in text_of(now)
+    assert "passes with no cache" in text_of(submitter.get("/"))
     assert "With export, it is silently wrong on 2.8." in text_of(before)
     assert ("mended = True" in text_of(now), "mended = True" in text_of(before)) == (True, False)
     assert f"/results/{first}" in [link["href"] for link in elements_of(now, "a")]
