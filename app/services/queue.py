@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, or_, select, update
+from sqlalchemy import ColumnElement, Select, func, or_, select, update
 from sqlalchemy.orm import Mapped, Session
 
 from app.store.database import clock
@@ -45,8 +45,14 @@ class Claim:
 
 def has_batch(*states: BatchState) -> ColumnElement[bool]:
     """A condition on Lane that costs the same however long the lane is."""
-    firsts = (_first(Lane.id, state).with_only_columns(Batch.id).correlate(Lane).scalar_subquery() for state in states)
-    return or_(*(first.is_not(None) for first in firsts))
+    return or_(*(_id_of(_first(Lane.id, state)).is_not(None) for state in states))
+
+
+def most_queued() -> ColumnElement[int]:
+    """For a Lane, a number that its queued batches do not exceed. It takes no counting: their ids span it."""
+    first = _first(Lane.id, BatchState.QUEUED)
+    last = first.order_by(None).order_by(Batch.state.desc(), Batch.id.desc())
+    return func.coalesce(_id_of(last) - _id_of(first) + 1, 0)
 
 
 def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -> Sequence[Lane]:
@@ -119,6 +125,10 @@ def _first(lane_id: int | Mapped[int], state: BatchState) -> Select[Batch]:
     # As a range and a sort, only the lane's own index can serve it. Given `=`, Postgres reads past every done batch.
     in_state = select(Batch).where(Batch.lane_id == lane_id, Batch.state.between(state, state))
     return in_state.order_by(Batch.state, Batch.id).limit(1)
+
+
+def _id_of(batch: Select[Batch]) -> ColumnElement[int]:
+    return batch.with_only_columns(Batch.id).correlate(Lane).scalar_subquery()
 
 
 def _take_back(session: Session, condition: ColumnElement[bool]) -> int:

@@ -1,11 +1,12 @@
 from contextlib import closing
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import select, text
 
 from app.services import queue
 from app.settings import Settings
 from app.store.database import open_database
+from app.store.tables.jobs import Lane
 from probe.contract import Device
 from tests.support.store import submit
 
@@ -35,4 +36,6 @@ def test_postgres_reads_only_a_few_rows_for_a_claim_however_long_the_lane(tmp_pa
                 queue.take_back_expired(session)
                 queue.finish(session, claim)
                 queue.close_finished_lanes(session)
+                at_most = session.scalar(select(queue.most_queued()).select_from(Lane))
+            assert at_most == 1 + 5001 - 15
             assert 15 <= session.scalar(text(ROWS_READ)) - before < 1000
