@@ -1,6 +1,5 @@
 """The difference between two results' graphs, and the results that are worth comparing."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -10,6 +9,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
+from app.rules.diagnosis.neighbours import release_of
 from app.rules.graphs.diff import Diff, Edit, diff
 from app.rules.graphs.grouping import ModuleChanges, by_module
 from app.rules.text import counted
@@ -137,7 +137,7 @@ def candidates(session: Session, result_id: int) -> list[Capture]:
 
 def in_order(one: Capture, other: Capture) -> tuple[Capture, Capture]:
     """The older torch first, then the older transformers, then the older result."""
-    before, after = sorted((one, other), key=lambda each: (*map(_release, (each.torch, each.transformers)), each.id))
+    before, after = sorted((one, other), key=lambda each: (*map(release_of, (each.torch, each.transformers)), each.id))
     return before, after
 
 
@@ -164,7 +164,3 @@ def _count_changes(old: list[Graph], new: list[Graph]) -> list[CountChange]:
     )
     found = [CountChange(name, before[name], after[name]) for name in before | after if before[name] != after[name]]
     return sorted(found, key=lambda each: (-abs(each.after - each.before), each.operator))
-
-
-def _release(version: str | None) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,9}", (version or "").partition("+")[0])[:3]]

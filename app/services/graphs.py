@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from app.errors import NotFoundError
 from app.store.blobs import digest_of
 from app.store.database import upsert
+from app.store.tables.diagnoses import DiagnosisGraph
 from app.store.tables.results import ResultGraph, StoredGraph
 from probe.contract import Graph
 
@@ -46,4 +47,5 @@ def load(session: Session, graph_id: int) -> Graph:
 
 
 def remove_unused(session: Session) -> None:
-    session.execute(delete(StoredGraph).where(~exists().where(ResultGraph.graph_id == StoredGraph.id)))
+    unused = (~exists().where(link.graph_id == StoredGraph.id) for link in (ResultGraph, DiagnosisGraph))
+    session.execute(delete(StoredGraph).where(*unused))

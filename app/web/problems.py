@@ -85,7 +85,7 @@ def _answer_if_unstorable(request: Request, error: Exception) -> Response:
     return answer(request, error)
 
 
-def _unstorable(error: BaseException | None) -> str | None:
+def _unstorable(error: Exception) -> str | None:
     """What the request holds, if a database turned it down. Routes check their own fields; this is for the rest."""
     cause = getattr(error, "orig", error)
     code = getattr(cause, "sqlstate", None)
@@ -105,8 +105,7 @@ def _describe(error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         return 422, describe_problems(error.errors())
-    # Postgres counts a name too long for its index among its own troubles.
-    if value := _unstorable(error.__cause__ if isinstance(error, errors.DatabaseUnavailableError) else error):
+    if value := _unstorable(error):
         return 422, f"The request holds {value}, and cannot be stored."
     if isinstance(error, errors.CanitraceError):
         return status_of(error), str(error)

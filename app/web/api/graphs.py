@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
@@ -12,6 +12,7 @@ from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
 from app.services import graph_diffs, graph_views, graphs
 from app.services.graph_diffs import GraphDiff
 from app.services.graph_views import Capture, LevelQuery, LevelView, NodeDetail, NodeFilter, NumberedNode, Offset
+from app.web.api.downloads import as_file, download
 from app.web.api.paging import Limit, next_offset_url, next_url
 from app.web.context import LARGEST_ID, Cursor, Id, Reading
 from probe.contract import Graph
@@ -56,14 +57,6 @@ class GraphDiffPage(GraphDiff):
     next: str | None
 
 
-def _as_file(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
-
-
-def _download(text: str, media_type: str, name: str) -> Response:
-    return Response(text, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
-
-
 @router.get("/graphs/{graph_id}", summary="A whole graph")
 def get_graph(graph_id: Id, session: Reading) -> Graph:
     return graphs.load(session, graph_id)
@@ -75,11 +68,11 @@ def list_nodes(graph_id: Id, query: Annotated[NodeQuery, Query()], request: Requ
     return NodeList(nodes=found, total=total, next=next_offset_url(request, query.offset, query.limit, total))
 
 
-@router.get("/graphs/{graph_id}/nodes.csv", summary="A graph's nodes as CSV", **_as_file("text/csv"))
+@router.get("/graphs/{graph_id}/nodes.csv", summary="A graph's nodes as CSV", **as_file("text/csv"))
 def download_nodes(graph_id: Id, wanted: Annotated[NodeFilter, Query()], session: Reading) -> Response:
     """Text that a spreadsheet would take for a formula has a `'` in front."""
     rows = operator_rows(graph_views.matching(graphs.load(session, graph_id), wanted))
-    return _download(to_csv([OPERATOR_COLUMNS, *rows]), "text/csv", f"graph-{graph_id}.csv")
+    return download(to_csv([OPERATOR_COLUMNS, *rows]), "text/csv", f"graph-{graph_id}.csv")
 
 
 @router.get("/graphs/{graph_id}/nodes/{index}", summary="A node, what it reads and what reads it")
@@ -107,9 +100,9 @@ def get_level(graph_id: Id, query: Annotated[LevelQuery, Query()], request: Requ
     return LevelPage(**vars(view), next=following)
 
 
-@router.get("/graphs/{graph_id}/text", summary="A graph as its backend prints it", **_as_file("text/plain"))
+@router.get("/graphs/{graph_id}/text", summary="A graph as its backend prints it", **as_file("text/plain"))
 def download_text(graph_id: Id, session: Reading) -> Response:
-    return _download(graphs.load(session, graph_id).text, "text/plain", f"graph-{graph_id}.txt")
+    return download(graphs.load(session, graph_id).text, "text/plain", f"graph-{graph_id}.txt")
 
 
 @router.get("/graphs/{graph_id}/results", summary="The results that have this graph, newest first")
@@ -137,10 +130,10 @@ def get_diff(
     return GraphDiffPage(**vars(found.page(offset, limit)), next=next_offset_url(request, offset, limit, found.total))
 
 
-@router.get("/diff.csv", summary="Every change between two results' graphs, as CSV", **_as_file("text/csv"))
+@router.get("/diff.csv", summary="Every change between two results' graphs, as CSV", **as_file("text/csv"))
 def download_diff(a: Before, b: After, session: Reading, unfold: Unfold = False) -> Response:
     rows = graph_diffs.compare(session, a, b, fold=not unfold).require_graphs().rows()
-    return _download(to_csv([graph_diffs.CSV_COLUMNS, *rows]), "text/csv", f"diff-{a}-{b}.csv")
+    return download(to_csv([graph_diffs.CSV_COLUMNS, *rows]), "text/csv", f"diff-{a}-{b}.csv")
 
 
 @router.get("/diff/candidates", summary="Results to compare one with")

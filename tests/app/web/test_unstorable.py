@@ -3,21 +3,16 @@
 import json
 import random
 
-import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import insert, select, text
 
 from app.store.tables.models import Model
+from tests.support.graph_site import site_fixture  # noqa: F401
 from tests.support.web import Web
 
 
-@pytest.fixture
-def web(settings, database):
-    return Web(settings, database)
-
-
-def test_nul_in_an_address_is_refused_as_a_problem_or_a_page(web):
-    client = web.client("admin")
+def test_nul_in_an_address_is_refused_as_a_problem_or_a_page(site):
+    client = site.web.client("admin", "one")
     for address in ("/api/v1/matrix?q=a%00", "/api/v1/suites/%00"):
         response = client.get(address)
         assert (response.status_code, "NUL" in response.json()["detail"]) == (422, True)
@@ -25,8 +20,8 @@ def test_nul_in_an_address_is_refused_as_a_problem_or_a_page(web):
     assert (page.status_code, page.headers["content-type"].startswith("text/html")) == (422, True)
 
 
-def test_json_with_nul_or_half_a_surrogate_pair_is_refused_by_field_in_any_encoding(web):
-    client = web.client("admin")
+def test_json_with_nul_or_half_a_surrogate_pair_is_refused_by_field_in_any_encoding(site):
+    client = site.web.client("admin", "another")
 
     def create_token(name, encoding="utf-8", **options):
         content = json.dumps({"name": name}, **options).encode(encoding, "surrogatepass")
@@ -41,7 +36,8 @@ def test_json_with_nul_or_half_a_surrogate_pair_is_refused_by_field_in_any_encod
         assert create_token(name, encoding).json()["name"] == name
 
 
-def test_a_value_that_a_careless_route_hands_to_the_database_is_refused_and_its_own_fault_is_not(web, database):
+def test_a_value_that_a_careless_route_hands_to_the_database_is_refused_and_its_own_fault_is_not(settings, database):
+    web = Web(settings, database)
     long_name = random.Random(0).randbytes(9000).hex()
     statements = {
         "number": select(Model).where(Model.id == 2**70),

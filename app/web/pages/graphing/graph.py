@@ -12,6 +12,7 @@ from app.rules.graphs.sheets import BOXES_ON_A_SHEET
 from app.rules.graphs.wiring import Wiring
 from app.services import graph_layout, graph_views, graphs
 from app.services.graph_views import LevelQuery, NodeFilter
+from app.web.api.downloads import download
 from app.web.context import LARGEST_ID, Cursor, Id, Reading
 from app.web.pages.rendering import render, url
 from probe.contract import Graph
@@ -53,8 +54,7 @@ def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Requ
 @router.get("/drawing.svg")
 def drawing_file(graph_id: Id, query: Annotated[PageQuery, Query()], request: Request, session: Reading) -> Response:
     drawn = render(request, "graphing/drawing.svg", link=None, **_drawing(graphs.load(session, graph_id), query))
-    headers = {"Content-Disposition": f'attachment; filename="graph-{graph_id}.svg"'}
-    return Response(_NOT_IN_XML.sub("\ufffd", bytes(drawn.body).decode()), headers=headers, media_type="image/svg+xml")
+    return download(_NOT_IN_XML.sub("\ufffd", bytes(drawn.body).decode()), "image/svg+xml", f"graph-{graph_id}.svg")
 
 
 @router.get("/nodes/{index}")

@@ -3,21 +3,14 @@ import json
 import re
 import shlex
 
-import pytest
-
 from app.rules.openapi import Reference
 from app.services.requests import JobRequest
-from tests.support.web import Web
+from tests.support.graph_site import site_fixture  # noqa: F401
 
 
-@pytest.fixture
-def web(settings, database):
-    return Web(settings, database)
-
-
-def test_the_page_has_every_route_with_a_curl_line_and_no_link_that_leads_nowhere(web):
-    page = web.client("reader").get("/docs").text
-    operations = [each for path in web.app.openapi()["paths"].values() for each in path.values()]
+def test_the_page_has_every_route_with_a_curl_line_and_no_link_that_leads_nowhere(site):
+    page = site.get("/docs").text
+    operations = [each for path in site.web.app.openapi()["paths"].values() for each in path.values()]
     anchors = re.findall(r' id="([^"]+)"', page)
     assert {each["operationId"] for each in operations} | set(re.findall(r'href="#([^"]+)"', page)) <= set(anchors)
     assert len(anchors) == len(set(anchors))
@@ -25,10 +18,8 @@ def test_the_page_has_every_route_with_a_curl_line_and_no_link_that_leads_nowher
     assert not re.search(r'(src|href)="(https?:)?//', page)
 
 
-def test_the_curl_line_for_a_job_holds_a_valid_one(web):
-    lines = re.findall(
-        r'<pre class="text">(curl -X POST \S+/api/v1/jobs .*?)</pre>', web.client("reader").get("/docs").text, re.S
-    )
+def test_the_curl_line_for_a_job_holds_a_valid_one(site):
+    lines = re.findall(r'<pre class="text">(curl -X POST \S+/api/v1/jobs .*?)</pre>', site.get("/docs").text, re.S)
     words = shlex.split(html.unescape(lines[0]).replace("\\\n", ""))
     assert words[:6] == [
         "curl",
