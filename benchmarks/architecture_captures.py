@@ -58,6 +58,7 @@ def main():
     parser.add_argument("--backend", type=Backend, action="append")
     parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
     parser.add_argument("--first", type=int, metavar="N", help="stop after the first N types")
+    parser.add_argument("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "N"), help="share I (from 0) of N")
     parser.add_argument("--again", type=Verdict, action="append", default=[], help="run again cells with this verdict")
     options = parser.parse_args()
     backends = options.backend or [Backend.EXPORT, Backend.DYNAMO]
@@ -67,7 +68,7 @@ def main():
         names.sort(key=lambda name: hashlib.sha256(name.encode()).digest())
         known = {} if options.names else read(path)
         done = {key for key, result in known.items() if result["verdict"] not in options.again}
-        for name in names[: options.first]:
+        for name in names[options.shard[0] : options.first : options.shard[1]]:
             for backend in backends:
                 if f"{name} {backend}" not in done:
                     append(path, run_cell(bench, name, backend, options.scenario))

@@ -119,6 +119,7 @@ def main():
     parser.add_argument("names", nargs="*", help="run these, even if they have a result")
     parser.add_argument("--results", type=Path, help="a file of JSON lines")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth type")
+    parser.add_argument("--start", type=int, default=0, metavar="I", help="with --every, begin at the Ith type")
     parser.add_argument("--retry", action="store_true", help="run again the types that failed")
     parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
     options = parser.parse_args()
@@ -128,7 +129,8 @@ def main():
     gc.freeze()
     groups = [("named", options.names, "100%")]
     if not options.names:
-        groups = [("popular", popular(), "100%"), ("AutoModel", hf.list_architectures()[:: options.every], "92%")]
+        share = slice(options.start, None, options.every)
+        groups = [("popular", popular()[share], "100%"), ("AutoModel", hf.list_architectures()[share], "92%")]
     print(f"torch {torch.__version__}, transformers {transformers.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         path = options.results or Path(folder, "results.jsonl")

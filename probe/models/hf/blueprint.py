@@ -23,6 +23,8 @@ class Blueprint:
     checkpoint: str | None = None
     # What calibration multiplied each layer's random weights by.
     factors: dict[str, float] = field(default_factory=dict)
+    # The weights that the checkpoint lacks, once it has been loaded.
+    missing: list[str] = field(default_factory=list)
 
     def make(self) -> Any:
         with seeded():
@@ -50,9 +52,13 @@ class Blueprint:
     def _load(self) -> Any:
         config = self._config_in(torch.float32)
         try:
-            return self.model_class.from_pretrained(self.checkpoint, config=config, use_safetensors=True)
+            model, found = self.model_class.from_pretrained(
+                self.checkpoint, config=config, use_safetensors=True, output_loading_info=True
+            )
         except OSError as error:
             raise ModelSourceError(f"The real weights cannot be loaded. Only safetensors are read. {error}") from error
+        self.missing = sorted(found["missing_keys"])
+        return model
 
     def _config_in(self, dtype: Any) -> Any:
         config = copy.deepcopy(self.config)

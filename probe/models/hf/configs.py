@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import difflib
 import json
@@ -46,6 +47,8 @@ def model_type_of(source: ModelSource, folder: str) -> str:
     spellings = {_plain(one): one for one in known}
     if not fields and _plain(name) in spellings:
         return str(spellings[_plain(name)])
+    if not fields and (owner := _type_of_class(name)):
+        return owner
     message = f"transformers {transformers.__version__} has no architecture {name!r}."
     if "auto_map" in fields:
         raise NotAvailableError(f"{message} The model brings its own code: allow remote code to run it.")
@@ -104,3 +107,12 @@ def _default_config(model_type: str) -> tuple[Any, list[str]]:
 
 def _plain(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")
+
+
+def _type_of_class(name: str) -> str | None:
+    """For `arch:Qwen3ForCausalLM`, as people copy it from a config's "architectures"."""
+    if not name[:1].isupper() or name not in dir(transformers):
+        return None
+    with contextlib.suppress(Exception):
+        return str(getattr(transformers, name).config_class.model_type)
+    return None

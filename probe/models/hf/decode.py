@@ -57,6 +57,8 @@ def _step_after(model: Any, prompt: Inputs) -> Inputs:
     # A state-space model has no past positions to mask.
     if mask_name in prompt and not _is_state_space(model):
         step[mask_name] = torch.cat([prompt[mask_name], torch.ones_like(prompt[mask_name][:, :1])], dim=1)
+    if "attention_mask" in step and "position_ids" in parameters:
+        step["position_ids"] = prompt["attention_mask"].sum(-1, keepdim=True)
     if "cache_position" in parameters:
         step["cache_position"] = torch.tensor([prompt[tokens].shape[1]])
     if tokens == "decoder_input_ids":

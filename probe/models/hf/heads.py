@@ -47,7 +47,7 @@ def class_name(model_type: str, head: str | None, saved_as: list[str] | None) ->
     spelling = re.sub(r"^automodel(for)?|[-_ ]", "", _SYNONYMS.get(head, head).lower()) or BASE
     if spelling in by_spelling:
         return by_spelling[spelling]
-    if head[:1].isupper() and head in dir(transformers):
+    if _is_class_of(head, model_type):
         return head
     nearest = difflib.get_close_matches(head, [*tasks, *tasks.values()], n=1)
     hint = f" The nearest is {nearest[0]!r}." if nearest else ""
@@ -55,6 +55,15 @@ def class_name(model_type: str, head: str | None, saved_as: list[str] | None) ->
         f"{model_type} has no head {head!r} in transformers {transformers.__version__}.{hint}"
         f" Its heads are: {', '.join(tasks)}."
     )
+
+
+def _is_class_of(name: str, model_type: str) -> bool:
+    """By folder, which also holds the classes that no table of transformers lists."""
+    if not name[:1].isupper() or name not in dir(transformers):
+        return False
+    found = getattr(transformers, name)
+    home = transformers.CONFIG_MAPPING[model_type].__module__.replace(".configuration_", ".modeling_")
+    return name in _tasks_of(model_type).values() or found.__module__ == home
 
 
 def model_class(source: ModelSource, folder: str, config: Any) -> Any:
@@ -66,10 +75,10 @@ def model_class(source: ModelSource, folder: str, config: Any) -> Any:
         except ImportError as error:
             raise_if_package_is_missing(error, reference)
             raise
-    model_type = source.architecture or config.model_type
-    if model_type not in transformers.CONFIG_MAPPING:
-        model_type = config.model_type
-    return import_class(class_name(model_type, source.head, config.architectures), type(config))
+    model_type = model_type_of(source, folder)
+    # `arch:Qwen3ForCausalLM` names its own head.
+    named = [source.architecture] if source.architecture and _is_class_of(source.architecture, model_type) else None
+    return import_class(class_name(model_type, source.head, named or config.architectures), type(config))
 
 
 def import_class(name: str, config_class: Any) -> Any:

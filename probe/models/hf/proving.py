@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ..subject import NotAvailableError
 from .blueprint import Blueprint
 from .config_parts import describe_changes, parts_of, set_paths, update_derived_fields
 from .errors import ModelSourceError, RecipeError, one_line, raise_if_package_is_missing
@@ -47,7 +48,7 @@ class _Attempts:
         with _watching(model or torch.nn.Module()) as finished:
             try:
                 yield
-            except (ModelSourceError, MemoryError):
+            except (ModelSourceError, RecipeError, MemoryError):
                 raise
             except Exception as error:
                 raise_if_package_is_missing(error, self._name)
@@ -67,6 +68,8 @@ class _Attempts:
 
 def prove(full_size: Blueprint, *, without: tuple[str, ...] = ()) -> Proof:
     attempts = _Attempts(full_size.model_class.__name__)
+    if full_size.model_class.forward is torch.nn.Module.forward:
+        raise NotAvailableError(f"{full_size.model_class.__name__} has no forward method, so it has no call to capture")
     for blueprint in [full_size] if full_size.checkpoint else _shrunk(full_size, without):
         model = None
         with attempts.attempt():
@@ -114,7 +117,7 @@ def _shrunk(full_size: Blueprint, without: tuple[str, ...] = ()) -> Iterator[Blu
         for name, rule in RULES.items():
             if name not in left_out and name not in without:
                 rule(parts)
-        if not left_out:
+        if not {"width", "images"} & set(left_out):
             set_paths(parts, parts[0], special_case(config.model_type).shrunk)
         for part in reversed(parts):
             update_derived_fields(part)
@@ -133,6 +136,9 @@ def _prove_call(blueprint: Blueprint, model: Any, layouts: tuple[Layout, ...]) -
             model(**copy.deepcopy(example))
         blueprint = replace(blueprint, factors=factors)
         steps.append("weights: random, scaled so that each layer's output has a size near 1")
+    if missing := blueprint.missing:
+        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
+        steps.append(f"weights: random where the checkpoint has none: {', '.join(missing[:3])}{more}")
     with _watching(model) as finished:
         run(model, example)
     steps += [f"not run by this call: {name}" for name in _idle_towers(model, finished)]

@@ -49,10 +49,6 @@ _CASES: dict[str, SpecialCase] = {
     # Defaults that need a package or a download.
     "detr conditional_detr dab-detr table-transformer": _resnet(4),
     "deformable_detr": _resnet(2, 3, 4),
-    "omdet-turbo": SpecialCase(
-        arguments={**_resnet().arguments, "backbone_config": {"model_type": "swin", "out_indices": [2, 3, 4]}},
-        without=("channels",),
-    ),
     # Defaults that are incomplete.
     "autoformer informer time_series_transformer": SpecialCase({"prediction_length": 24, "num_time_features": 2}),
     "bamba": SpecialCase({"attn_layer_indices": [9, 18, 27]}),
@@ -63,7 +59,7 @@ _CASES: dict[str, SpecialCase] = {
     "deepseek_ocr2_text": SpecialCase(defaults={**_EXPERTS, "mlp_layer_types": ["dense"] + ["sparse"] * 31}),
     "diffusion_gemma_text": SpecialCase(defaults={"num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 704}),
     "esm": SpecialCase({"vocab_size": 33, "pad_token_id": 1, "mask_token_id": 32}),
-    "gemma4 gemma4_unified embedding_gemma2": SpecialCase(_TOWERS),
+    "gemma4 gemma4_unified embedding_gemma2 phi4_multimodal": SpecialCase(_TOWERS),
     "granite4_vision": SpecialCase(
         {"downsample_rate": "1/2", "deepstack_layer_map": [[-1, 0]]}, shrunk={"spatial_target_layers": [1]}
     ),
@@ -72,12 +68,12 @@ _CASES: dict[str, SpecialCase] = {
     "lfm2_moe": SpecialCase({"layer_types": ["conv", "full_attention"] * 16}),
     "clvp": SpecialCase(defaults={"speech_config.vocab_size": 8192}),
     "lw_detr": SpecialCase({"projector_scale_factors": [1.0]}),
+    "mllama_text_model": SpecialCase(defaults={"rope_scaling": {"rope_type": "default"}}),
     "moonshine_streaming": SpecialCase({"num_key_value_heads": 8}),
     "musicgen": SpecialCase(_MUSICGEN, model_class="MusicgenForConditionalGeneration"),
     "musicgen_melody": SpecialCase(_MUSICGEN, model_class="MusicgenMelodyForConditionalGeneration"),
     "qwen2_vl_text qwen2_5_vl_text": SpecialCase(defaults=_rope_sections(16, 24, 24)),
     "qwen3_vl_text qwen3_vl_moe_text": SpecialCase(defaults=_rope_sections(24, 20, 20)),
-    "retribert": SpecialCase({"position_embedding_type": "absolute"}),
     "vision-text-dual-encoder": SpecialCase(
         {"vision_config": {"model_type": "vit"}, "text_config": {"model_type": "bert"}}
     ),
@@ -89,7 +85,7 @@ _CASES: dict[str, SpecialCase] = {
     "t5gemma2_encoder": SpecialCase(defaults={"text_config.dropout_rate": 0.0}),
     # Defaults that contradict themselves.
     "glm4v_text glm_image_text": SpecialCase(defaults=_HALF_ROPE),
-    "glm4v_moe_text": SpecialCase(defaults={**_HALF_ROPE, "head_dim": 128}),
+    "glm4v_moe_text Glm4vMoe_text": SpecialCase(defaults={**_HALF_ROPE, "head_dim": 128}),
     "granite_speech granite_speech_plus": SpecialCase(defaults={"projector_config.encoder_hidden_size": 1024}),
     "llama4_vision_model": SpecialCase(defaults={"hidden_size": 1408, "vision_output_dim": 4096}),
     "uvdoc": SpecialCase(
@@ -100,8 +96,19 @@ _CASES: dict[str, SpecialCase] = {
     ),
     # Sizes that depend on others in a way of their own.
     "align": SpecialCase(shrunk={"vision_config.width_coefficient": 0.25, "projection_dim": 80}),
+    "apertus1p5": SpecialCase(
+        shrunk={
+            "image_token_offset": 256,
+            "vision_config.codebook_size": 64,
+            "audio_token_offset": 320,
+            "audio_config.codebook_size": 64,
+            "vision_config.resolution": 64,
+        }
+    ),
     "aria": SpecialCase(shrunk={"projector_patch_to_query_dict": {16: 4}}),
-    "csm": SpecialCase(shrunk={"num_codebooks": 4, "depth_decoder_config.num_codebooks": 4}),
+    "csm": SpecialCase(
+        shrunk={"num_codebooks": 4, "depth_decoder_config.num_codebooks": 4, "codec_config.codebook_size": 512}
+    ),
     "dory": SpecialCase(shrunk={"n_input_layers": 1, "n_recurrent_layers": 1, "n_output_layers": 0}),
     "efficientnet": SpecialCase(shrunk={"width_coefficient": 0.25, "hidden_dim": 320}),
     "hrm_text": SpecialCase(
@@ -120,7 +127,6 @@ _CASES: dict[str, SpecialCase] = {
         }
     ),
     "musicflamingo": SpecialCase(shrunk={"head_dim": lambda c: c.audio_config.hidden_size}),
-    "transfo-xl": SpecialCase(shrunk={"cutoffs": [128, 256, 384]}),
     "xlstm": SpecialCase(shrunk={"hidden_size": 256, "embedding_dim": 256}),
 }
 _BY_TYPE = {model_type: case for types, case in _CASES.items() for model_type in types.split()}

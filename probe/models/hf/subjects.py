@@ -56,7 +56,7 @@ def _proven(source: ModelSource, folder: str, scenario: Scenario) -> _Proven:
 def _full_size(source: ModelSource, folder: str, scenario: Scenario = Scenario.DEFAULT) -> Blueprint:
     config, steps = load_config(source, folder)
     chosen = model_class(source, folder, config)
-    steps += adjust_settings(config, scenario)
+    steps += adjust_settings(config, chosen.__name__, scenario)
     if source.real_weights and scenario is not Scenario.FULL_SIZE:
         return Blueprint(
             chosen, config, [*steps, "weights: real, at full size, in float32"], repository(source, folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from ..errors import RecipeError
 from .audio import audio_layouts
 from .features import feature_layouts
 from .form import Form, Inputs, Layout, Size
@@ -32,4 +33,6 @@ def make_inputs(model: Any, layouts: tuple[Layout, ...], size: Size, counts: dic
         inputs.update(layout(form))
     # Text comes last, as it holds a placeholder for each feature of an image or a sound.
     inputs = {**text_inputs(form, inputs), **inputs}
+    if unknown := [name for name in form.required if name not in inputs]:
+        raise RecipeError(f"canitrace cannot make {', '.join(unknown)} for {type(model).__name__}; try a script.")
     return {name: inputs[name] for name in [*form.names, *inputs] if inputs.get(name) is not None}

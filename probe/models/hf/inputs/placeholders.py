@@ -76,8 +76,7 @@ def _count_features(form: Form, kind: str, token: int, media: Inputs) -> int:
         with _stopping_after(owners), seeded(), torch.no_grad():
             form.model(**trial)
     except _Counted as counted:
-        width = form.model.get_input_embeddings().weight.shape[-1]
-        return max(1, _elements(counted.args[0]) // int(width) // form.batch)
+        return max(1, _vectors(counted.args[0]) // form.batch)
     except ValueError as error:
         # A few encoders check the count themselves.
         if complaint := re.search(r"do not match.*features:? (\d+)", str(error)):
@@ -103,13 +102,13 @@ def _stopping_after(methods: list[tuple[Any, str]]) -> Iterator[None]:
             del vars(owner)[name]
 
 
-def _elements(features: Any) -> int:
+def _vectors(features: Any) -> int:
     if isinstance(features, torch.Tensor):
-        return int(features.numel())
+        return int(features.shape[:-1].numel())
     if hasattr(features, "keys"):
         names = ("pooler_output", "last_hidden_state", "deepstack_features")
-        return _elements(next(features[name] for name in names if features.get(name) is not None))
+        return _vectors(next(features[name] for name in names if features.get(name) is not None))
     # A tensor for each image, unless the features come first and extras follow.
-    if all(isinstance(one, torch.Tensor) and one.shape[-1:] == features[0].shape[-1:] for one in features):
-        return sum(_elements(one) for one in features)
-    return _elements(next(one for one in features if not isinstance(one, int)))
+    if all(isinstance(one, torch.Tensor) and one.shape == features[0].shape for one in features):
+        return sum(_vectors(one) for one in features)
+    return _vectors(next(one for one in features if not isinstance(one, int)))

@@ -28,7 +28,11 @@ def text_inputs(form: Form, media: Inputs) -> Inputs:
     ids[:, 1 : 1 + len(marks)] = torch.tensor(marks, dtype=torch.long)
     mask = form.mask(length)
     _end_and_pad(form, ids, mask)
-    return {"input_ids": ids, **form.accepted(attention_mask=mask), **_per_token(form, ids), **_to_images(form, length)}
+    inputs = {"input_ids": ids, **form.accepted(attention_mask=mask), **_per_token(form, ids)}
+    if type(form.model).__name__.endswith("ForMultipleChoice"):
+        # Two choices for each question.
+        return {name: torch.stack([rows, rows.roll(1, 0)], dim=1) for name, rows in inputs.items()}
+    return {**inputs, **_to_images(form, length)}
 
 
 def _streams(form: Form, length: int, count: int) -> Any:
@@ -74,7 +78,7 @@ def _end_and_pad(form: Form, ids: Any, mask: Any) -> None:
     vocabulary = vocabulary_size(form)
     end, pad = (form.value(key, within=_TEXT) for key in ("eos_token_id", "pad_token_id"))
     end = end[0] if isinstance(end, (list, tuple)) and end else end
-    has_pad = type(pad) is int and 0 <= pad < vocabulary
+    has_pad = type(pad) is int and 0 <= pad < vocabulary and pad != media_token(form, "audio")
     if type(end) is int and 0 <= end < vocabulary and not (has_pad and end == pad):
         ids[:-1, -1] = end
         ids[-1, -1 - PADDING] = end

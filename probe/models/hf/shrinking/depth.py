@@ -113,6 +113,8 @@ def _keep_layers(part: Part, key: str, holder: Part | None) -> None:
 def _choose_layers(part: Part, depth: int, per_layer: dict[str, Any]) -> list[int]:
     members = part.lists(_MEMBERS).values()
     overrides = _overrides(part)
+    if len({repr(some) for some in overrides.values()}) > MOST_KINDS:
+        overrides = {}
     # A list with a value of its own for most layers names no kinds.
     kinds = [values for values in per_layer.values() if len({repr(value) for value in values}) <= MOST_KINDS]
     firsts: dict[str, int] = {}

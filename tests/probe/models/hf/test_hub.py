@@ -1,0 +1,99 @@
+"""A repository that is already in the hub cache: its config, its real weights and its own code."""
+
+import pytest
+import torch
+from huggingface_hub import constants
+from transformers import GPT2Config, GPT2LMHeadModel
+
+from probe.contract import Backend, CellRequest, Device, ModelKind, ModelSource, Scenario, Verdict
+from probe.models import hf
+from probe.models.hf.errors import ModelSourceError
+from probe.models.subject import NotAvailableError
+
+COMMIT = "a" * 40
+OWN_CONFIG = """{"model_type": "summing", "hidden_size": 1024, "num_hidden_layers": 9, "vocab_size": 9000,
+"auto_map": {"AutoConfig": "summing.SummingConfig", "AutoModel": "summing.SummingModel"}}"""
+OWN_CODE = """
+import torch
+from transformers import PretrainedConfig, PreTrainedModel
+
+class SummingConfig(PretrainedConfig):
+    model_type = "summing"
+
+class SummingModel(PreTrainedModel):
+    config_class = SummingConfig
+
+    def __init__(self, config):
+        super().__init__(config)
+        width = config.hidden_size
+        self.embed = torch.nn.Embedding(config.vocab_size, width)
+        self.layers = torch.nn.Sequential(*(torch.nn.Linear(width, width) for _ in range(config.num_hidden_layers)))
+        self.post_init()
+
+    def forward(self, input_ids):
+        return self.layers(self.embed(input_ids).cumsum(1))
+"""
+
+
+def snapshot(cache, name):
+    folder = cache / f"models--ours--{name}" / "snapshots" / COMMIT
+    folder.mkdir(parents=True)
+    return folder
+
+
+def source(name, **options):
+    return ModelSource(ModelKind.HUB, hub_id=f"ours/{name}", hub_commit=COMMIT, **options)
+
+
+def build(name, **options):
+    return hf.build(CellRequest(source(name, **options), "", Backend.EXPORT, Scenario.DEFAULT, Device.CPU, 3 << 30))
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
+def trained():
+    return GPT2LMHeadModel(GPT2Config(n_layer=3, n_embd=32, n_head=2, vocab_size=600))
+
+
+def test_a_hub_model_is_shrunk_unless_its_real_weights_are_asked_for(cache, trained):
+    trained.save_pretrained(snapshot(cache, "tiny"))
+    assert build("tiny").model.config.n_layer == 2
+    real = build("tiny", real_weights=True)
+    torch.testing.assert_close(real.model.state_dict(), trained.state_dict(), atol=0, rtol=0)
+    assert "weights: real, at full size, in float32" in real.recipe.steps
+
+
+def test_weights_that_the_checkpoint_lacks_are_named(cache, trained):
+    trained.save_pretrained(snapshot(cache, "headless"))
+    steps = build("headless", real_weights=True, head="sequence-classification").recipe.steps
+    assert "weights: random where the checkpoint has none: score.weight" in steps
+
+
+def test_pickled_weights_are_never_read(cache, trained):
+    folder = snapshot(cache, "pickled")
+    trained.config.save_pretrained(folder)
+    torch.save(trained.state_dict(), folder / "pytorch_model.bin")
+    with pytest.raises(ModelSourceError, match="Only safetensors are read"):
+        build("pickled", real_weights=True)
+
+
+def test_a_repository_that_was_not_fetched_is_unavailable_for_now(cache):
+    with pytest.raises(NotAvailableError, match="not in the local hub cache") as raised:
+        build("absent")
+    assert not raised.value.reusable
+
+
+def test_a_repositorys_own_code_runs_in_the_sandbox_only_when_allowed(bench):
+    folder = snapshot(bench.spec.hub_cache, "summing")
+    (folder / "config.json").write_text(OWN_CONFIG)
+    (folder / "summing.py").write_text(OWN_CODE)
+    refused = bench.run(source("summing"), "export")
+    assert (refused.verdict, "allow remote code" in refused.summary) == (Verdict.UNAVAILABLE, True)
+    allowed = bench.run(source("summing", remote_code=True), "export")
+    assert (allowed.verdict, allowed.recipe.model_class) == (Verdict.PASS, "SummingModel")
+    assert "num_hidden_layers: 9 -> 2" in allowed.recipe.steps
