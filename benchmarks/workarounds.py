@@ -8,6 +8,7 @@ the last one stopped.
 """
 
 import argparse
+import hashlib
 import sys
 import tempfile
 import time
@@ -80,7 +81,8 @@ def main():
     with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
         path = options.results or Path(folder, "results.jsonl")
         done = {} if options.names else read(path)
-        for name in names:
+        # In a fixed shuffled order, so that a run which is cut short has a fair sample.
+        for name in sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest()):
             with runner_on(bench, source_of(name), {}, backends) as runner:
                 for backend in backends:
                     if f"{name} {backend}" not in done:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from app.errors import CanitraceError, DatabaseUnavailableError
+from app.rules.diagnosis.findings import Findings
 from app.rules.text import one_line
 from app.services import diagnoses, expansion, graphs, hub, models, queue, recording, repros
 from app.services.commands import CancelledError
@@ -142,11 +143,14 @@ class BatchRun:
         log.warning("Batch %s ends as an error: %s", self.claim.batch_id, reason)
         setup_id = site.setup_id_without_contents(self._lane, self._gpu)
         finished = Finished(Outcome(Verdict.ERROR, one_line(reason, 1000), reusable=False))
+        undone = Findings(finished=False, notes=[f"It could not be diagnosed. {finished.outcome.summary}"])
 
         def record_all(session: Session) -> None:
             claim = self.claim if self.claim.revision_id else expansion.stand_in_for_list(session, self.claim)
             for cell in queue.pending_cells(session, claim):
                 recording.record(session, claim, cell, setup_id, finished)
+            for result in diagnoses.due(session, claim):
+                diagnoses.record(session, claim, result.id, undone, [])
             queue.finish(session, claim)
 
         site.transact(record_all)

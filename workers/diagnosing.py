@@ -154,15 +154,18 @@ class _Diagnosis:
         return run.survey
 
     def _with(self, names: Names) -> Outcome:
-        outcome = self._step(Experiment(workarounds=names)).outcome
-        if self._patient.scenario is not Scenario.FULL_SIZE or not self._works(outcome):
-            outcome.graphs = outcome.graphs if self._works(outcome) else []
-            return outcome
-        # Without weights nothing can be compared, so the same changes are judged on the shrunk model.
-        shrunk = self._step(Experiment(workarounds=names), Scenario.DEFAULT).outcome
-        if shrunk.verdict in (Verdict.WRONG, Verdict.FRAGILE):
-            return Outcome(shrunk.verdict, f"on the shrunk model, {shrunk.summary}", shrunk.error)
-        outcome.summary += f"; the shrunk model is {shrunk.verdict} with the same changes"
+        experiment, aside = Experiment(workarounds=names), ""
+        if self._patient.scenario is Scenario.FULL_SIZE:
+            # Without weights nothing can be compared, so the same changes are judged on the shrunk model.
+            shrunk = self._step(experiment, Scenario.DEFAULT).outcome
+            if shrunk.verdict in (Verdict.WRONG, Verdict.FRAGILE):
+                return Outcome(shrunk.verdict, f"on the shrunk model, {shrunk.summary}", shrunk.error)
+            aside = f"; the shrunk model is {shrunk.verdict} with the same changes"
+        outcome = self._step(experiment).outcome
+        if self._works(outcome):
+            outcome.summary += aside
+        else:
+            outcome.graphs = []
         return outcome
 
     def _works(self, outcome: Outcome) -> bool:

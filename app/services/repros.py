@@ -1,23 +1,42 @@
 """A stored result's repro script and its bug report."""
 
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
 from app.rules.diagnosis import bug_reports, repros
+from app.rules.diagnosis.embedding import MOST_EMBEDDED_BYTES
 from app.rules.diagnosis.findings import Findings
 from app.services import diagnoses, models
+from app.store import blobs
 from app.store.tables.diagnoses import Diagnosis
 from app.store.tables.environments import Environment
+from app.store.tables.models import Blob, Revision
 from app.store.tables.results import Result
 from probe.contract import FINDINGS, Outcome, Scenario
 
+_MOST_SHOWN_BYTES = 15_000
+
 
 def subject_of(session: Session, result: Result) -> repros.Subject:
-    model, setup = models.draft_of(session, result.revision), result.setup
+    revision, setup = result.revision, result.setup
+    source, sizes = models.source_of(revision), _stored_sizes(session, revision)
+    # Weights may be hundreds of megabytes. The code is still read, for the packages that it imports.
+    is_small = sum(sizes.values()) <= MOST_EMBEDDED_BYTES
+    read = [name for name in sizes if is_small or name == source.entry or name.endswith(".py")]
+    files = {name: blobs.get(session, revision.files[name]) for name in read}
     environment = session.get_one(Environment, result.environment_id)
     # Every managed environment has transformers, which a script that does not import it has no use for.
     extras = [text for text in environment.requirements if not text.startswith("transformers")]
-    return repros.Subject(model.source, model.files, setup.python, setup.packages, [*model.requirements, *extras])
+    unread = sorted(sizes.keys() - files.keys())
+    return repros.Subject(source, files, setup.python, setup.packages, [*revision.requirements, *extras], unread)
+
+
+def _stored_sizes(session: Session, revision: Revision) -> dict[str, int]:
+    """Of its files as they are stored, compressed."""
+    lengths = select(Blob.digest, func.length(Blob.compressed)).where(Blob.digest.in_(set(revision.files.values())))
+    by_digest = dict(session.execute(lengths).all())
+    return {name: by_digest[digest] for name, digest in revision.files.items()}
 
 
 def title_of(result: Result) -> str:
@@ -42,6 +61,13 @@ def script(session: Session, result: Result, culprit: str | None = None) -> str:
         known = f"Its culprits: {', '.join(findings.culprits) or 'none'}." if findings else "Diagnose it first."
         raise NotFoundError(f"Result {result.id} has no repro for the submodule {culprit[:200]!r}. {known}")
     return write(subject, title, Outcome(fault.verdict, fault.summary, repro=findings.repros[culprit]), culprit)
+
+
+def script_if_short(session: Session, result: Result) -> str:
+    """For a page, which a large model must not hold up."""
+    is_small = sum(_stored_sizes(session, result.revision).values()) <= _MOST_SHOWN_BYTES
+    text = script(session, result) if is_small else ""
+    return text if len(text) <= 4 * _MOST_SHOWN_BYTES else ""
 
 
 def bug_report(session: Session, result: Result) -> str:

@@ -19,8 +19,6 @@ from app.store.tables.jobs import Batch, Cell, Lane
 from app.store.tables.results import Result, ResultGraph
 from probe.contract import FINDINGS, Backend, Check, Device, GraphBreak, Recipe, Scenario, Stage, Verdict
 
-_LONGEST_SHOWN_REPRO = 60_000
-
 
 class ErrorView(BaseModel):
     type: str
@@ -116,13 +114,13 @@ def view(result: Result, reused: bool = False, environment: str | None = None) -
 
 def detail(session: Session, result_id: int) -> ResultDetail:
     result = find(session, result_id)
-    setup, script = result.setup, repros.script(session, result)
+    setup = result.setup
     known = diagnoses.known_beside(session, result) if result.verdict in FINDINGS else []
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
         diagnosis_job=diagnoses.job_under_way(session, result.id) if known else None,
-        repro=script if len(script) <= _LONGEST_SHOWN_REPRO else "",
+        repro=repros.script_if_short(session, result),
         reused=False,
         log=result.log,
         packages=setup.packages,

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import linecache
-from collections.abc import Callable, Collection
+import sys
+import types
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from ..models.subject import Call
 from . import places
 from .workarounds import WORKAROUNDS
 from .workarounds.base import Lines, Situation, Workaround
+
+_MODULE = "_workarounds"
 
 
 def situation_of(request: CellRequest, made: Copy) -> Situation:
@@ -65,7 +69,7 @@ class ChangedCell:
 
             def for_backend(self) -> Copy:
                 made = super().fresh()
-                cell._globals = {**cell._note(made).names, "torch": torch, "__name__": "__main__"}
+                cell._globals = _as_module(cell._note(made).names)
                 return made
 
         return ChangedCopies(request, adapt)
@@ -113,6 +117,13 @@ class ChangedCell:
             return function(*call.args, **call.kwargs)
 
         return run
+
+
+def _as_module(names: Mapping[str, Any]) -> dict[str, Any]:
+    """The globals of a real module, as dynamo looks those of a function up by its module's name."""
+    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+    vars(module).update({name: item for name, item in names.items() if not name.startswith("__")}, torch=torch)
+    return vars(module)
 
 
 def _run(lines: list[str], names: dict[str, Any]) -> None:

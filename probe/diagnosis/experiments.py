@@ -61,5 +61,5 @@ class _CellWithRepro:
 
     def _repro(self, outcome: Outcome | None) -> Repro | None:
         eager, evidence = self._cell.eager, self._cell.evidence
-        gradients = bool(eager and evidence and eager.input_gradients)
+        gradients = bool(eager and eager.input_gradients)
         return repro.write(self._request, self._copies, evidence, outcome, input_gradients=gradients)

@@ -67,7 +67,7 @@ def problems_in(bench, model, cells):
     assert not [outcome.summary for outcome in judged.values() if outcome.verdict == "error"]
     runs = run_repros(bench, [repro_of(bench, model, outcome) for outcome in judged.values()])
     found = {cell: disagreement(outcome, run) for (cell, outcome), run in zip(judged.items(), runs, strict=True)}
-    return {cell: problem for cell, problem in found.items() if problem}
+    return "\n".join(f"{cell}: {problem}" for cell, problem in found.items() if problem)
 
 
 def test_each_way_of_calling_a_backend_has_a_repro_that_agrees(release_bench):

@@ -14,6 +14,7 @@ from workers.probing.process import START_SECONDS, ProbeProcess, ProbeStartError
 
 _ANSWER_SECONDS = 20.0
 _MAX_LOG = 100_000
+_INCOMPLETE = "# The comparison with eager could not be written, so this may not show the fault.\n"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ class BatchProcess:
                 outcome.repro = replace(intake.repro, seconds=limits.seconds)
             elif intake.repro and ending.verdict is Verdict.OOM:
                 outcome.repro = replace(intake.repro, memory_bytes=limits.memory_bytes)
-        outcome.repro = outcome.repro or intake.repro
+        if outcome.repro is None and intake.repro is not None:
+            # That one compares nothing, so it cannot show a silent fault.
+            is_silent = outcome.verdict in (Verdict.WRONG, Verdict.FRAGILE)
+            outcome.repro = replace(intake.repro, check=_INCOMPLETE * is_silent + intake.repro.check)
         return CellRun(outcome, log, seconds, intake.survey)
 
     def finish(self) -> bool:

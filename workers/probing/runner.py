@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable
 
-from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Verdict
+from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Stage, Verdict
 from workers.probing.batch import AS_IT_IS, BatchPlan, BatchProcess, CellRun, Variation
 from workers.probing.pool import ProbePool
 from workers.probing.process import ProbeProcess, ProbeSpec, ProbeStartError
@@ -28,7 +28,9 @@ class CellRunner:
         first = self._attempt(backend, scenario, cold=self._cold)
         if first.outcome.verdict is Verdict.ERROR:
             return self._attempt(backend, scenario, cold=True)
-        if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
+        if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT) or (
+            not self._cold and _died_in_eager(first.outcome)
+        ):
             return _settle(first, self._attempt(backend, scenario, cold=True))
         return first
 
@@ -66,6 +68,12 @@ class CellRunner:
         finally:
             if not self._warm.usable:
                 self.close()
+
+
+def _died_in_eager(outcome: Outcome) -> bool:
+    """That may be the fork's doing, and not the model's."""
+    error = outcome.error
+    return error is not None and error.stage is Stage.EAGER and error.type in ("SIGABRT", "SIGSEGV", "SIGBUS")
 
 
 def _settle(first: CellRun, second: CellRun) -> CellRun:

@@ -5,25 +5,25 @@ import base64
 import json
 import re
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from app.errors import BadInputError
 from app.rules.scripts import imported_names, parse_script
 
 _HEADER = re.compile(r"^# /// script[ \t]*\n(?:#(?: .*)?\n)*?# ///[ \t]*(?:\n|\Z)", re.MULTILINE)
-_MOST_EMBEDDED_BYTES = 200_000
+MOST_EMBEDDED_BYTES = 200_000
 
 
-def embed(files: Mapping[str, bytes], entry: str, notes: list[str]) -> str:
+def embed(files: Mapping[str, bytes], entry: str, unread: Sequence[str], notes: list[str]) -> str:
     """The script as it was written, less what only runs when it is the main program."""
     text = _HEADER.sub("", files[entry].decode(errors="replace"), count=1)
     others = {name: content for name, content in files.items() if name != entry}
-    embeds = bool(others) and sum(map(len, others.values())) <= _MOST_EMBEDDED_BYTES
+    embeds = bool(others) and not unread and sum(map(len, others.values())) <= MOST_EMBEDDED_BYTES
     if embeds:
         text = re.sub(r"(?<![\w.\"'])__file__\b", "SCRIPT_FILE", text)
-    elif others:
-        names = sorted({name.partition("/")[0] for name in others})
+    elif others or unread:
+        names = sorted({name.partition("/")[0] for name in [*others, *unread]})
         notes.append(f"It takes the place of {entry}, and needs the model's other files: {', '.join(names[:10])}.")
     try:
         statements = parse_script(text, entry).body

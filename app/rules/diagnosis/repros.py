@@ -31,6 +31,8 @@ class Subject:
     packages: Mapping[str, str]
     # What the model or its environment asked for by name.
     requirements: Sequence[str] = field(default_factory=list)
+    # The model's files that are too large to embed, and so are not among `files`.
+    unread: Sequence[str] = field(default_factory=list)
 
 
 def assemble(subject: Subject, repro: Repro | None, about: Sequence[str]) -> str:
@@ -40,7 +42,7 @@ def assemble(subject: Subject, repro: Repro | None, about: Sequence[str]) -> str
         notes.append("The cell never began, so this only builds the model and calls it.")
     repro = repro or Repro(_EAGER_ONLY)
     if subject.source.kind is ModelKind.SCRIPT:
-        model = embed(subject.files, subject.source.entry or "", notes)
+        model = embed(subject.files, subject.source.entry or "", subject.unread, notes)
     else:
         model = repro.model or _unshrunk(subject)
     body = "\n\n\n".join([model.strip("\n"), repro.check, _main(repro)])

@@ -38,7 +38,8 @@ def same_fault(whole: Outcome, part: Outcome) -> bool:
 def repro_shows(outcome: Outcome, ended: Outcome, log: str) -> bool:
     """`ended` and `log` are from a run of the outcome's repro script."""
     if outcome.verdict not in FINDINGS:
-        return ended.verdict is Verdict.PASS
+        # An unverified program may be one that the runtime cannot load.
+        return ended.verdict is (Verdict.FAIL if outcome.error else Verdict.PASS)
     if outcome.verdict is Verdict.TIMEOUT:
         # The script stops itself, through faulthandler.
         return ended.verdict is Verdict.CRASH and "Timeout (" in log

@@ -4,37 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
-
-import torch
 
 from ...backends import needs
 from ...backends.base import Task
 from ...backends.wrappers import holds_only_tensors, in_order
-from ...contract import Backend, Device
+from ...contract import Backend
 from ...models.signatures import named_arguments, positional_names
-from ..places import quoted, tensor_places
-from . import dynamic
-from .literals import UnwritableError, as_tuple, bracketed, literal
-
-
-@dataclass
-class Capture:
-    """Statements that see `args` and `kwargs`."""
-
-    lines: list[str]
-    # They follow `lines`, and leave a `program` that takes the model's own arguments.
-    to_run: list[str] = field(default_factory=list)
-    # They stand between the two, and pass the program through a file.
-    to_reload: list[str] = field(default_factory=list)
-
-
-def _module(task: Task, target: str) -> tuple[list[str], str]:
-    if isinstance(task.model, torch.nn.Module):
-        return [], target
-    lines = ["class Wrapper(torch.nn.Module):", "    def forward(self, *args, **kwargs):"]
-    return ["", *lines, f"        return {target}(*args, **kwargs)", ""], "Wrapper()"
+from ..places import quoted
+from . import dynamic, onnx
+from .forms import Capture, exporter_call, tensors_of, tensors_only
+from .literals import as_tuple, literal
 
 
 def _fx(task: Task, target: str) -> Capture:
@@ -57,37 +36,6 @@ def _hf_fx(task: Task, target: str) -> Capture:
     )
 
 
-def _tensors(task: Task) -> str:
-    return as_tuple(place for place, _ in tensor_places(task.example))
-
-
-def _tensors_only(task: Task, target: str) -> list[str]:
-    example = task.example
-    stand_ins = {id(tensor): f"tensors[{index}]" for index, (_, tensor) in enumerate(tensor_places(example))}
-    try:
-        given = [literal(value, stand_ins) for value in example.args]
-        given += [f"{name}={literal(value, stand_ins)}" for name, value in example.kwargs.items()]
-        body = bracketed("return self.model(", given, ")").splitlines()
-    except UnwritableError:
-        body = [
-            "import copy",
-            *f"replaced = {{id(old): new for old, new in zip({_tensors(task)}, tensors)}}".splitlines(),
-            "new_args, new_kwargs = copy.deepcopy((args, kwargs), replaced)",
-            "return self.model(*new_args, **new_kwargs)",
-        ]
-    return [
-        "",
-        "class TensorsOnly(torch.nn.Module):",
-        "    def __init__(self, model):",
-        "        super().__init__()",
-        f"        self.model, self.training = model, {bool(getattr(task.model, 'training', False))}",
-        "",
-        "    def forward(self, *tensors):",
-        *(f"        {line}" for line in body),
-        "",
-    ]
-
-
 def _through(arguments: str, function: str) -> list[str]:
     return ["", "def program(*args, **kwargs):", *f"    return {function}(*{arguments})".splitlines(), ""]
 
@@ -106,8 +54,8 @@ def _jit_trace(task: Task, target: str) -> Capture:
             arguments = as_tuple(["*args"] * bool(example.args) + [f"kwargs[{quoted(name)}]" for name in names])
             call = f"traced = torch.jit.trace({target}, {arguments}, strict=False)"
             return Capture([call], _through(arguments, "traced"), _jit_reload("traced"))
-    call = f"traced = torch.jit.trace(TensorsOnly({target}), {_tensors(task)}, strict=False)"
-    return Capture([*_tensors_only(task, target), call], _through(_tensors(task), "traced"), _jit_reload("traced"))
+    call = f"traced = torch.jit.trace(TensorsOnly({target}), {tensors_of(task)}, strict=False)"
+    return Capture([*tensors_only(task, target), call], _through(tensors_of(task), "traced"), _jit_reload("traced"))
 
 
 def _jit_script(task: Task, target: str) -> Capture:
@@ -129,16 +77,10 @@ def _compile(task: Task, target: str, backend: str, fullgraph: bool = True) -> C
     return Capture([*lines, f"compiled = {call}"], marking)
 
 
-def _exporter_call(task: Task, target: str, name: str, exporter: Any, *options: str) -> tuple[list[str], str]:
-    lines, module = ([], target) if exporter and needs.takes(exporter, "f") else _module(task, target)
-    definitions, shapes = dynamic.export_options(task, exporter, wrapped=module != target)
-    return [*lines, *definitions], bracketed(f"{name}(", [module, "args", *options, *shapes], ")")
-
-
 def _export(task: Task, target: str, strict: bool) -> Capture:
     exporter = needs.feature("torch.export", "export")
     options = [] if strict and exporter and not needs.takes(exporter, "strict") else [f"strict={strict}"]
-    lines, call = _exporter_call(task, target, "torch.export.export", exporter, "kwargs", *options)
+    lines, call = exporter_call(task, target, "torch.export.export", exporter, "kwargs", *options)
     program = "program = exported" + ("" if exporter and needs.takes(exporter, "f") else ".module()")
     reload = ['torch.export.save(exported, "program.pt2")', 'exported = torch.export.load("program.pt2")', program]
     return Capture([*lines, f"exported = {call}", program], [], reload)
@@ -146,7 +88,7 @@ def _export(task: Task, target: str, strict: bool) -> Capture:
 
 def _pre_autograd(task: Task, target: str) -> Capture:
     name = "capture_pre_autograd_graph"
-    lines, call = _exporter_call(task, target, name, needs.feature("torch._export", name), "kwargs")
+    lines, call = exporter_call(task, target, name, needs.feature("torch._export", name), "kwargs")
     return Capture([f"from torch._export import {name}", *lines, f"program = {call}"])
 
 
@@ -155,7 +97,7 @@ def _aot_inductor(task: Task, target: str) -> Capture:
     package = needs.feature("torch._inductor", "aoti_compile_and_package")
     if package is None or needs.feature("torch._inductor", "aoti_load_package") is None:
         exporter = needs.feature("torch._export", "aot_compile")
-        lines, call = _exporter_call(task, target, "aot_compile", exporter, "kwargs")
+        lines, call = exporter_call(task, target, "aot_compile", exporter, "kwargs")
         loading = f'program = aot_load(library, "{task.device}")'
         return Capture(
             ["from torch._export import aot_compile, aot_load", *opening, *lines, f"library = {call}", loading]
@@ -169,46 +111,6 @@ def _aot_inductor(task: Task, target: str) -> Capture:
             f"program = aoti_load_package(aoti_compile_and_package(exported{again}))",
         ]
     )
-
-
-def _in_onnxruntime(task: Task, lines: list[str], names: str) -> Capture:
-    providers = ['("CUDAExecutionProvider", {"use_tf32": 0})'] * (task.device is Device.CUDA)
-    providers.append('"CPUExecutionProvider"')
-    loading = [
-        "options = onnxruntime.SessionOptions()",
-        "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL",
-        f'session = onnxruntime.InferenceSession("model.onnx", options, providers=[{", ".join(providers)}])',
-    ]
-    running = [
-        "",
-        "def program(*args, **kwargs):",
-        *f"    given = dict(zip({names}, {_tensors(task)}))".splitlines(),
-        "    feed = {item.name: given[item.name].detach().cpu().numpy() for item in session.get_inputs()}",
-        "    return [torch.as_tensor(array) for array in session.run(None, feed)]",
-        "",
-    ]
-    return Capture(["import onnxruntime", *lines, *loading], running)
-
-
-def _onnx(task: Task, target: str) -> Capture:
-    lines, call = _exporter_call(task, target, "torch.onnx.export", torch.onnx.export, "kwargs=kwargs", "dynamo=True")
-    names = "[value.name for value in exported.model.graph.inputs]"
-    return _in_onnxruntime(task, [*lines, f"exported = {call}", 'exported.save("model.onnx")'], names)
-
-
-def _onnx_legacy(task: Task, target: str) -> Capture:
-    example, lines, arguments = task.example, [], "args"
-    is_plain = not example.kwargs and all(isinstance(value, torch.Tensor) for value in example.args)
-    if not isinstance(task.model, torch.nn.Module) or not is_plain:
-        lines, target, arguments = _tensors_only(task, target), f"TensorsOnly({target})", _tensors(task)
-    names = {place: f"input{index}" for index, (place, _) in enumerate(tensor_places(example))}
-    axes: dict[str, dict[int, str]] = {}
-    for place, size in dynamic.sized(task):
-        axes.setdefault(names[place], {})[size.dim] = size.name
-    options = ["input_names=names", *[f"dynamic_axes={literal(axes)}"] * bool(axes)]
-    options += ["dynamo=False"] * needs.takes(torch.onnx.export, "dynamo")
-    call = bracketed("torch.onnx.export(", [target, arguments, '"model.onnx"', *options], ")")
-    return _in_onnxruntime(task, [*lines, f"names = {literal(list(names.values()))}", call], "names")
 
 
 # Each takes the task, and the expression for what is captured.
@@ -225,6 +127,6 @@ CAPTURES: dict[Backend, Callable[[Task, str], Capture]] = {
     Backend.EXPORT_STRICT: functools.partial(_export, strict=True),
     Backend.PRE_AUTOGRAD: _pre_autograd,
     Backend.AOT_INDUCTOR: _aot_inductor,
-    Backend.ONNX: _onnx,
-    Backend.ONNX_LEGACY: _onnx_legacy,
+    Backend.ONNX: onnx.through_dynamo,
+    Backend.ONNX_LEGACY: onnx.through_torchscript,
 }

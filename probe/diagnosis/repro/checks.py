@@ -83,6 +83,8 @@ class CheckWriter:
         for name, written in named or [("example", self.scene.calls.example)]:
             call = self._call(written)
             lines += [*call.statements(self._seeder), f"yield {quoted(name)}, {call.expression}"]
+        if self.aim.trials and (last := self.aim.trials[-1]).seed not in known:
+            lines.append(f"# The call {quoted(last.name)} could not be written, so a fault on it will not show.")
         return function("calls_to_check()", lines)
 
     def _results_of(self) -> str:
@@ -140,6 +142,10 @@ class CheckWriter:
         opening = [*example.statements(self._seeder), f"args, kwargs = {example.expression}"]
         opening = [line for line in opening if line != "args, kwargs = (args, kwargs)"]
         mode = [] if self.train else ["torch.set_grad_enabled(False)"]
+        if aim.depth is Depth.EAGER and self.train:
+            return function(
+                "reproduce()", [f"results_of({target}, calls_to_check(){f', {target}' * self._needs_owner})"]
+            )
         if aim.depth is Depth.EAGER:
             return function("reproduce()", [*opening, *mode, f"{target}(*args, **kwargs)"])
         capture = [*scene.capture.lines, *(scene.capture.to_reload if aim.reloads else ())]
@@ -153,6 +159,9 @@ class CheckWriter:
             capture = ["# Capturing runs the model, so what that writes to is put back.", saving, *capture, *restoring]
         if not self._single and not _uses_example(capture):
             opening = []
+        elif aim.depth is Depth.COMPARE and scene.definitions and scene.calls.example in scene.calls.trials.values():
+            # Recording a submodule's inputs once more would run it once more than eager's.
+            opening = ["import copy", "args, kwargs = copy.deepcopy(calls[0][1])"]
         body = [*self._eager(mode), *opening, *capture, *scene.capture.to_run, *self._running()]
         return function("reproduce()", body)
 

@@ -17,7 +17,8 @@ from ...models.tensors import is_dense
 from .. import places
 from . import calls
 from .calls import Calls, Written
-from .captures import CAPTURES, Capture
+from .captures import CAPTURES
+from .forms import Capture
 
 _HALF = {Scenario.BF16: "torch.bfloat16", Scenario.FP16: "torch.float16"}
 # Parameters are watched for writes only while a copy of them is this cheap.
@@ -105,7 +106,6 @@ class Notes:
             scene.watched = self._watched()
         if not isinstance(made.model, torch.nn.Module):
             scene.parameters = [f"*{root}.parameters()" for root in places.roots(names)]
-            scene.parameters += [name for name, item in places.loose_tensors(names).items() if item.requires_grad]
         return scene
 
     def _modes(self, made: Copy) -> list[str]:

@@ -1,8 +1,13 @@
+import base64
+import io
+import random
+import zipfile
+
 import pytest
 from sqlalchemy import func, select
 
 from app.rules.diagnosis.findings import Fault, Findings
-from app.services import diagnoses, graphs, jobs, models, queue, recording, results
+from app.services import diagnoses, graphs, jobs, models, queue, recording, repros, results
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.results import StoredGraph
 from probe.contract import Check, CheckStatus, Failure, Graph, Location, Mismatch, Node, Outcome, Repro, Stage, Verdict
@@ -125,6 +130,21 @@ def test_rest_serves_the_scripts_and_the_report(database, settings, ids):
     assert "| `2.7.1` | `4.57.3` | `pass` |" in report
     assert "| `2.8.0` | `4.57.3` | `fail` | ```` TraceError: ``` \\| <b>no</b> ```` |" in report
     assert "- Python: `3.11`" in report
+
+
+def test_a_large_file_of_a_model_is_named_in_its_repro_and_not_embedded(database, settings):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        packed.writestr("weights.pt", random.Random(0).randbytes(300_000))
+        packed.writestr("parts.py", "import transformers\n")
+    job_id = submit(database, settings, models=[script() | {"archive": base64.b64encode(archive.getvalue()).decode()}])
+    answer_all(database, lambda claim, cell: FAIL)
+    with database.read() as session:
+        [result] = results.of_job(session, job_id, 10).results
+        text = repros.script(session, results.find(session, result.id))
+        assert results.detail(session, result.id).repro == ""
+    assert len(text) < 2000
+    assert all(words in text for words in ("weights.pt", "parts.py", '"transformers=='))
 
 
 def test_the_report_of_a_wrong_result_gives_both_values(database, settings, ids):

@@ -1,9 +1,12 @@
 """A cell's repro script, run with nothing beside it, ends as the cell did."""
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
 from probe.contract import Backend, ModelKind, ModelSource, Scenario
 from probe.diagnosis.repro.captures import CAPTURES
+from tests.probe.models.hf.test_hub import OWN_CODE, OWN_CONFIG, snapshot, source
 from tests.support.cases import CASES
 from tests.support.repros import disagreement, repro_of, run_repros, runner_on, subject_of
 from workers.probing.batch import AS_IT_IS
@@ -118,3 +121,16 @@ def test_an_architecture_is_written_as_its_shrunk_config(bench):
     assert "DistilBertConfig(" in script
     assert len(script.splitlines()) < 60
     assert not disagreement(outcome, *run_repros(bench, [script])), script
+
+
+def test_a_hub_models_repro_takes_its_code_and_weights_from_the_repository(bench):
+    folder = snapshot(bench.spec.hub_cache, "repro")
+    (folder / "config.json").write_text(OWN_CONFIG.replace("1024", "8").replace("9000", "300"))
+    (folder / "summing.py").write_text(OWN_CODE)
+    save_file({"embed.weight": torch.ones(300, 8)}, folder / "model.safetensors", {"format": "pt"})
+    for real_weights, words in ((False, "config.num_hidden_layers = 2"), (True, "SummingModel.from_pretrained(")):
+        model = source("repro", remote_code=True, real_weights=real_weights)
+        outcome = bench.run(model, "fx")
+        script = repro_of(bench, model, outcome)
+        assert (outcome.verdict, words in script) == ("pass", True), script
+        assert not disagreement(outcome, *run_repros(bench, [script])), script
