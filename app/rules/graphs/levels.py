@@ -8,7 +8,7 @@ from itertools import groupby, takewhile
 
 from app.errors import NotFoundError
 from app.rules.graphs import arguments
-from app.rules.graphs.naming import steps_of
+from app.rules.graphs.naming import is_within, steps_of
 from app.rules.graphs.wiring import Wiring
 
 # Beside a stack of layers, this many of a module's own operators in a row would hide the overview.
@@ -45,7 +45,7 @@ class Level:
         paths = {index: steps_of(wiring.nodes[index].module) for index in scope if wiring.nodes[index].kind == "call"}
         # Levels that hold nothing but the next one are passed over.
         self.top = _common_start(set(paths.values()))
-        asked = steps_of(module)
+        asked = _nearest_level(steps_of(module), set(paths.values()))
         self.steps = self.top if self.top[: len(asked)] == asked else asked
         self.module = ".".join(self.steps)
         self._paths = paths
@@ -135,3 +135,10 @@ class Level:
 
 def _common_start(paths: set[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(steps[0] for steps in takewhile(lambda steps: len(set(steps)) == 1, zip(*paths, strict=False)))
+
+
+def _nearest_level(asked: tuple[str, ...], paths: set[tuple[str, ...]]) -> tuple[str, ...]:
+    """A list of layers is no level of its own: its items are on its parent's."""
+    levels = {path[: len(asked)] for path in paths}
+    is_list = asked not in levels and any(is_within(".".join(level), ".".join(asked)) for level in levels)
+    return asked[:-1] if is_list else asked

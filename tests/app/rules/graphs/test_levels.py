@@ -42,6 +42,10 @@ def test_a_layer_that_differs_is_never_folded_away(field, value):
     assert titles(sheet_of(graph, module="model"))[1:4] == ["layers.0 … layers.1", "layers.2", "layers.3 … layers.5"]
 
 
+def test_a_list_of_layers_opens_the_level_that_shows_them():
+    assert Level(Wiring(transformer()), module="model.layers").module == "model"
+
+
 def test_values_from_and_to_other_levels_say_where():
     found = joins(sheet_of(transformer(), module="model.layers.1"))
     assert {("from layers.0", "aten.layer_norm"), ("from n_3", "attention"), ("aten.add", "to layers.2")} <= found
