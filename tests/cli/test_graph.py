@@ -36,6 +36,7 @@ def test_the_table_is_narrowed_and_counted(ids):
     lines = printed(ids["export"], "--module", "model.layers.1", "--search", "linear MLP").splitlines()
     assert lines[0] == "# m, export, torch 2.8.0: pass"
     assert [line.split()[-1] for line in lines[1:]] == ["module", "model.layers.1.mlp.up", "model.layers.1.mlp.down"]
+    assert printed(ids["export"], "--module", "head").count("head.weight") == 1
     counts = json.loads(printed(ids["export"], "--counts", "--format", "json"))["counts"]
     assert counts[0] == {"operator": "aten.linear", "count": 14}
 

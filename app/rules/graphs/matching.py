@@ -46,9 +46,8 @@ def match(before: list[Step], after: list[Step]) -> dict[int, int]:
     for likeness in (elsewhere, reshaped, in_module):
         pairs.add_unique(likeness)
         pairs.trust(likeness)
-    by_operator = pairs.likeness(lambda step: step.operator if step.node.kind == "call" else step.node.kind)
-    pairs.trust(by_operator)
-    pairs.add_alone_in_gaps(by_operator)
+    pairs.trust(pairs.likeness(lambda step: step.operator if step.node.kind == "call" else step.node.kind))
+    pairs.add_alone_in_gaps(pairs.likeness(lambda step: (step.operator, *_result(step))))
     pairs.add_in_order(elsewhere, by_module=False)
     pairs.add_in_order(reshaped, by_module=True)
     pairs.add_in_order(in_module, by_module=True)

@@ -22,7 +22,7 @@ def search(
     return [
         index
         for index, node in enumerate(graph.nodes)
-        if is_within(node.module, module)
+        if is_within(_home(node), module)
         and operator in ("", node.operator)
         and subgraph in ("", node.subgraph)
         and (weights or node.kind != "constant")
@@ -40,3 +40,8 @@ def _holds(node: Node, words: list[str]) -> bool:
     columns = (node.name, node.kind, node.operator, node.arguments, node.shape, node.dtype, node.module, node.source)
     text = " ".join((*columns, node.subgraph)).casefold()
     return all(word in text for word in words)
+
+
+def _home(node: Node) -> str:
+    """Most backends give a weight no module, but name it by its path."""
+    return node.module or (node.operator if node.kind == "constant" else "")
