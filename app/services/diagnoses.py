@@ -16,12 +16,11 @@ from app.store.database import upsert
 from app.store.tables.base import now
 from app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from app.store.tables.jobs import Batch, Cell, Job
-from app.store.tables.results import Result, Setup
+from app.store.tables.results import Latest, Result, Setup
 from probe.contract import FINDINGS, Outcome, Repro, Verdict
 
 _OUTCOME = TypeAdapter(Outcome)
 _REPROS = TypeAdapter(dict[str, Repro])
-_IDS_AT_ONCE = 5_000
 
 
 class DiagnosisView(Findings):
@@ -79,18 +78,6 @@ def view(diagnosis: Diagnosis) -> DiagnosisView:
     return DiagnosisView(**diagnosis.findings, created_at=diagnosis.created_at)
 
 
-def marks(session: Session, result_ids: Collection[int]) -> dict[int, str]:
-    """What each of these results passes with, for those that have a verified workaround."""
-    ids = list(result_ids)
-    marked = select(Diagnosis.result_id, Diagnosis.passes_with)
-    return {
-        result_id: name
-        for start in range(0, len(ids), _IDS_AT_ONCE)
-        for result_id, name in session.execute(marked.where(Diagnosis.result_id.in_(ids[start : start + _IDS_AT_ONCE])))
-        if name
-    }
-
-
 def job_under_way(session: Session, result_id: int) -> int | None:
     jobs = select(Job).join(Cell, Cell.job_id == Job.id).join(Batch, Batch.id == Cell.batch_id)
     for job in session.scalars(jobs.where(Cell.result_id == result_id, Job.diagnose, queue.UNFINISHED)).all():
@@ -99,9 +86,15 @@ def job_under_way(session: Session, result_id: int) -> int | None:
     return None
 
 
-def known_beside(session: Session, result: Result) -> list[Known]:
-    """The newest verdict of this result's model, scenario and device, for each backend and pair of versions."""
-    alike = (Result.revision_id == result.revision_id, Result.scenario == result.scenario)
+def known_beside(session: Session, result: Result, *, ever: bool = False) -> list[Known]:
+    """The newest verdict of this result's model, scenario and device, for each backend and pair of versions.
+
+    With `ever`, also for versions that no column has shown since, at a cost that grows with the model's history.
+    """
+    alike = [Result.revision_id == result.revision_id, Result.scenario == result.scenario]
+    if not ever:
+        shown = select(Latest.result_id).where(Latest.revision_id == result.revision_id)
+        alike = [Result.id.in_(shown.where(Latest.scenario == result.scenario))]
     newest = (
         select(func.max(Result.id))
         .join(Setup)

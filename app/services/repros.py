@@ -91,7 +91,7 @@ def bug_report(session: Session, result: Result) -> str:
             if findings and set(alone) & set(findings.repros)
             else None,
             findings=findings,
-            known=diagnoses.known_beside(session, result),
+            known=diagnoses.known_beside(session, result, ever=True),
             facts={name: value for name, value in facts.items() if value},
             packages=setup.packages,
         )

@@ -119,7 +119,7 @@ def detail(session: Session, result_id: int) -> ResultDetail:
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
-        diagnosis_job=diagnoses.job_under_way(session, result.id) if known else None,
+        diagnosis_job=diagnoses.job_under_way(session, result.id) if result.verdict in FINDINGS else None,
         repro=repros.script_if_short(session, result),
         reused=False,
         log=result.log,

@@ -88,6 +88,7 @@ class ChangedCell:
         return made
 
     def _capture(self, task: Task) -> Program:
+        self._globals.update(args=task.example.args, kwargs=task.example.kwargs)
         # A model without weights may be captured twice.
         for workaround, lines in () if self._is_set_up else self._chosen or ():
             self._undo.enter_context(workaround.restoring())

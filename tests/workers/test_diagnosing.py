@@ -103,6 +103,23 @@ def test_a_workaround_is_found_run_and_given_with_its_lines(bench):
     assert found.graphs
 
 
+def test_two_workarounds_stack_where_one_fault_hides_another(bench):
+    model = """
+        import logging, threading, torch
+        log, lock, table = logging.getLogger("model"), threading.Lock(), []
+        def model(x):
+            log.warning("called")
+            if not table:
+                with lock:
+                    table.append(torch.arange(2))
+            return x + table[0]
+        def inputs():
+            return (torch.ones(2),), {}
+    """
+    _, found = diagnosed(bench, model, "dynamo")
+    assert [each.name for each in found.findings.workarounds] == ["no logging + one eager call first"], found.findings
+
+
 def test_dropping_the_cache_leaves_all_the_rest_to_be_compared(bench):
     assert with_workarounds(bench, LLAMA, "export", "no cache").verdict == "pass"
     depends_on_it = "model.norm.register_forward_hook(lambda _, args, out: out + model.config.use_cache)\n"

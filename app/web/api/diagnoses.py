@@ -1,11 +1,12 @@
 """Routes for diagnoses, repro scripts and bug reports."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from app.services import diagnosing, repros, results
 from app.services.tokens import Actor
+from app.web.api.downloads import as_file, download
 from app.web.api.jobs import Accepted
 from app.web.auth import Submitter
 from app.web.context import Id, Reading, Service, TheService
@@ -14,29 +15,21 @@ router = APIRouter(prefix="/results", tags=["diagnosis"])
 Culprit = Annotated[str | None, Query(max_length=1000, description="One of the result's `culprits`, to capture alone.")]
 
 
-def _text_of(media_type: str) -> dict[str, Any]:
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
-
-
-def _download(text: str, media_type: str, name: str) -> Response:
-    return Response(text, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})
-
-
 def queue_diagnosis(service: Service, actor: Actor, result_id: int) -> int:
     with service.database.write() as session:
         job_id = diagnosing.request(session, service.settings, actor, result_id)
     return service.announce(job_id)
 
 
-@router.get("/{result_id}/repro", summary="A result's stand-alone Python script", **_text_of("text/x-python"))
+@router.get("/{result_id}/repro", summary="A result's stand-alone Python script", **as_file("text/x-python"))
 def get_repro(result_id: Id, session: Reading, culprit: Culprit = None) -> Response:
     """Run it with `uv run repro.py`. It exits with an error while the fault is there, and with 0 for a pass."""
-    return _download(repros.script(session, results.find(session, result_id), culprit), "text/x-python", "repro.py")
+    return download(repros.script(session, results.find(session, result_id), culprit), "text/x-python", "repro.py")
 
 
-@router.get("/{result_id}/report", summary="A result's bug report, in Markdown", **_text_of("text/markdown"))
+@router.get("/{result_id}/report", summary="A result's bug report, in Markdown", **as_file("text/markdown"))
 def get_report(result_id: Id, session: Reading) -> Response:
-    return _download(repros.bug_report(session, results.find(session, result_id)), "text/markdown", "report.md")
+    return download(repros.bug_report(session, results.find(session, result_id)), "text/markdown", "report.md")
 
 
 @router.post("/{result_id}/diagnose", status_code=202, summary="Diagnose a finding")

@@ -97,6 +97,13 @@ WORKAROUNDS = (
         "The recurrence may be unrolled, and compiled again for each length.",
         ("RNN", "LSTM", "GRU"),
     ),
+    Workaround("no logging", for_torch.no_logging, "Compiled code logs nothing.", ("Logger", "logger")),
+    Workaround(
+        "one eager call first",
+        for_torch.eager_call_first,
+        "Whatever the model sets up on its first call is set up for the example.",
+        ("`lock`", "Lock", "import", "lru_cache", "setattr"),
+    ),
     Workaround(
         "no attention fast path",
         for_torch.no_fast_path,

@@ -43,7 +43,7 @@ class Situation:
 
 @dataclass(frozen=True)
 class Lines:
-    # Run once, before the capture. They see `torch` and the script's globals.
+    # Run once, before the capture. They see `torch`, the script's globals, and the example's `args` and `kwargs`.
     setup: list[str] = field(default_factory=list)
     # Run before the capture and before each call. They see `args` and `kwargs`.
     each_call: list[str] = field(default_factory=list)

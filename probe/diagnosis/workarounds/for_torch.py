@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 
 import torch
 
 from ...backends import needs
-from ...contract import Backend
+from ...contract import Backend, Scenario
 from .base import Lines, Situation
 
 _COMPILE = (Backend.DYNAMO, Backend.DYNAMO_BREAKS, Backend.AOT_EAGER, Backend.INDUCTOR)
@@ -28,6 +29,23 @@ def dynamo_flag(name: str, holding: type | None = None) -> Callable[[Situation],
         return Lines([f"torch._dynamo.config.{name} = True"])
 
     return write
+
+
+def no_logging(it: Situation) -> Lines | None:
+    config = needs.feature("torch._dynamo", "config")
+    name = next((name for name in ("ignore_logging_functions", "ignore_logger_methods") if hasattr(config, name)), None)
+    if it.backend not in _COMPILE or name is None:
+        return None
+    # transformers adds the last three to the class.
+    methods = ("debug", "info", "warning", "error", "info_once", "warning_once", "warning_advice")
+    ignored = ", ".join(f"Logger.{method}" for method in methods if hasattr(logging.Logger, method))
+    return Lines(["from logging import Logger", f"torch._dynamo.config.{name}.update([{ignored}])"])
+
+
+def eager_call_first(it: Situation) -> Lines | None:
+    if it.backend not in _THROUGH_DYNAMO or it.scenario is Scenario.FULL_SIZE:
+        return None
+    return Lines(["import copy", "model(*copy.deepcopy(args), **copy.deepcopy(kwargs))"])
 
 
 def other_strictness(it: Situation) -> Lines | None:

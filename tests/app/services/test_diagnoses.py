@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from app.rules.diagnosis.findings import Fault, Findings
 from app.services import diagnoses, graphs, jobs, models, queue, recording, repros, results
 from app.services.tokens import LOCAL_ADMIN
+from app.store.tables.diagnoses import Diagnosis
 from app.store.tables.results import StoredGraph
 from probe.contract import Check, CheckStatus, Failure, Graph, Location, Mismatch, Node, Outcome, Repro, Stage, Verdict
 from tests.support.diagnoses import passing_with, store_diagnosis
@@ -62,7 +63,7 @@ def test_a_diagnosis_adds_to_a_result_and_changes_nothing_of_it(database, ids):
     store_diagnosis(database, failing, passing_with("no cache", faults=[CULPRIT]))
     with database.read() as session:
         after = results.detail(session, failing).model_dump()
-        assert diagnoses.marks(session, ids.values()) == {failing: "no cache"}
+        assert session.get(Diagnosis, failing).passes_with == "no cache"
     assert {name for name in before if before[name] != after[name]} == {"workarounds", "culprits", "diagnosis"}
     assert (after["workarounds"][0]["name"], after["workarounds"][0]["verdict"]) == ("no cache", "pass")
     assert after["culprits"] == ["a.b"]
@@ -74,7 +75,7 @@ def test_one_that_ran_out_of_time_does_not_replace_a_finished_one(database, ids)
     for findings, mark in (("first", "first"), (Findings(finished=False), "first"), ("second", "second")):
         store_diagnosis(database, failing, findings)
         with database.read() as session:
-            assert diagnoses.marks(session, [failing]) == {failing: mark}
+            assert session.get(Diagnosis, failing).passes_with == mark
 
 
 def test_a_workarounds_graph_lasts_as_long_as_its_model(database, ids):
