@@ -46,12 +46,11 @@ def answer(cells: Sequence[Seen]) -> list[str]:
     told = (judged or list(lines))[:_BACKENDS_TOLD]
     sentences = [_sentence(backend, lines[backend]) for backend in told]
     for verdict, words in _SILENT.items():
-        places = [
-            f"with {backend} on {_listed(versions)}"
-            for backend, line in lines.items()
-            if backend not in told and (versions := [cell.version for cell in line if cell.verdict is verdict])
-        ]
-        if places:
+        backends_on: defaultdict[str, list[str]] = defaultdict(list)
+        for backend, line in lines.items():
+            if backend not in told and (versions := [cell.version for cell in line if cell.verdict is verdict]):
+                backends_on[_listed(versions)].append(backend)
+        if places := [f"with {_listed(backends)} on {where}" for where, backends in backends_on.items()]:
             sentences.append(f"It is {words} {'; '.join(places)}.")
     return sentences
 

@@ -40,6 +40,7 @@ _RULES = [
         (rf"'{_OWN_CLASS}[A-Z]\w*'(?= object)", "'<class>'"),
         (r"\b(?:Model|Module|class) (?!torch\.)[A-Z]\w*[a-z]\w*", "Model <class>"),
         (r"\b[A-Z]\w*(?:Model|Config|Output|Attention|Layer|Block|Embeddings?|Encoder|Decoder|For[A-Z])\w*", "<class>"),
+        (r"(?<=<class>)\(\w+=.*|(?<=Proxy)\(\w+\)", ""),
         (r"\b(?!Fake)(\w+Variable)\((?:[^()]|\([^()]*\))*\)", r"\1"),
         (r"\b(hasattr:? \w+Variable) \w+", r"\1 <name>"),
         (

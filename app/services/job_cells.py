@@ -9,7 +9,7 @@ from app.store.tables.environments import Track
 from app.store.tables.jobs import Batch, BatchState, Cell, Lane
 from app.store.tables.models import Model, Revision
 from app.store.tables.results import Result
-from probe.contract import Backend, Scenario, Verdict
+from probe.contract import Backend, Device, Scenario, Verdict
 
 
 class JobCell(BaseModel):
@@ -19,6 +19,7 @@ class JobCell(BaseModel):
     environment: str
     backend: Backend
     scenario: Scenario
+    device: Device
     # Of its batch, which says why a cell has no result yet.
     state: BatchState
     result_id: int | None
@@ -37,7 +38,7 @@ def of_job(session: Session, job_id: int, limit: int, after: int = 0, verdict: V
     cell_ids = session.scalars(page.order_by(Cell.id).limit(limit)).all()
     place = (Model.name.label("model"), Revision.model_id, Track.name.label("environment"), Cell.backend, Cell.scenario)
     outcome = (Batch.state, Cell.result_id, Result.verdict, Result.summary, Result.seconds, Cell.reused)
-    rows = select(Cell.id, *place, *outcome).join_from(Cell, Batch).join(Lane).join(Track)
+    rows = select(Cell.id, *place, Lane.device, *outcome).join_from(Cell, Batch).join(Lane).join(Track)
     rows = rows.join(Revision, Revision.id == Batch.revision_id).join(Model)
     rows = rows.outerjoin(Result, Result.id == Cell.result_id).where(Cell.id.in_(cell_ids)).order_by(Cell.id)
     return [JobCell(**row) for row in session.execute(rows).mappings()]

@@ -1,7 +1,7 @@
 """Cells that are worse than in the nearest column to their left that has an answer."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import Any
@@ -25,7 +25,7 @@ def mark(session: Session, rows: Sequence[Row]) -> None:
     for row in rows:
         for _, cells in groupby(row.cells, attrgetter("backend")):
             line = list(cells)
-            for before, after in _steps_down(tuple(map(attrgetter("verdict"), line))):
+            for before, after in _steps_down([cell.verdict for cell in line]):
                 suspects[line[before].result_id, line[after].result_id] = line[after]
     for pair in _confirmed(session, suspects):
         suspects[pair].regressed = True
@@ -39,7 +39,7 @@ def revisions(session: Session, scope: Scope) -> set[int]:
     def steps_in(track_ids: str, words: str) -> list[tuple[int, int]]:
         places, verdicts = [positions[each] for each in track_ids.split()], words.split()
         order = sorted(range(len(places)), key=places.__getitem__)
-        steps = _steps_down(tuple(Verdict(verdicts[index]) for index in order))
+        steps = _steps_down([verdicts[index] for index in order])
         return [(order[before], order[after]) for before, after in steps]
 
     # A line of cells comes as three lists in one order. Few of them differ, so little is left to do here.
@@ -62,7 +62,7 @@ def _spaced(column: SQLColumnExpression[Any]) -> ColumnElement[str]:
     return func.aggregate_strings(cast(column, Text), " ")
 
 
-def _steps_down(verdicts: tuple[Verdict, ...]) -> list[tuple[int, int]]:
+def _steps_down(verdicts: Sequence[str]) -> list[tuple[int, int]]:
     """The positions of each two neighbours that, by their verdicts alone, make a regression."""
     answers = [index for index, verdict in enumerate(verdicts) if verdict in _ANSWERS]
     return [(a, b) for a, b in pairwise(answers) if (verdicts[a], verdicts[b]) in _STEPS_DOWN]
@@ -75,5 +75,10 @@ def _confirmed(session: Session, pairs: Iterable[tuple[int, int]]) -> Iterator[t
         return
     facts = select(Result.id, Result.verdict, Setup.probe, Result.reusable).join_from(Result, Setup)
     found = session.connection().execute(facts.where(among(Result.id, {each for pair in pairs for each in pair})))
-    sides = {id_: Side(verdict, probe=probe, reusable=reusable) for id_, verdict, probe, reusable in found.all()}
-    yield from (pair for pair in pairs if is_regression(sides.get(pair[0]), sides.get(pair[1])))
+    sides = {result_id: tuple(side) for result_id, *side in found.all()}
+    yield from ((a, b) for a, b in pairs if a in sides and b in sides and _is_regression(sides[a], sides[b]))
+
+
+@lru_cache
+def _is_regression(*sides: tuple[Any, ...]) -> bool:
+    return is_regression(*(Side(verdict, probe=probe, reusable=reusable) for verdict, probe, reusable in sides))

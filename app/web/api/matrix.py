@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from app.rules.tables import to_csv
 from app.services import matrix
 from app.services.matrix.shapes import Matrix, MatrixFilters, MatrixQuery
+from app.web.api.downloads import as_file, download
 from app.web.api.paging import next_offset_url
 from app.web.context import Reading
 from probe.contract import Backend, Device, Scenario, Verdict
@@ -49,22 +50,17 @@ def get_matrix(query: Annotated[MatrixQuery, Query()], request: Request, session
     return MatrixPage(**vars(found), next=next_offset_url(request, query.offset, found.limit, found.total))
 
 
-@router.get(
-    "/matrix.csv",
-    summary="Every cell that the filters let through, as CSV",
-    response_class=Response,
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-)
+@router.get("/matrix.csv", summary="Every cell that the filters let through, as CSV", **as_file("text/csv"))
 def export_csv(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
     """Text that a spreadsheet would take for a formula has a `'` in front."""
     table = to_csv([list(ExportedCell.model_fields), *_exported(session, filters)])
-    return _download(table, "text/csv", "matrix.csv")
+    return download(table, "text/csv", "matrix.csv")
 
 
 @router.get("/matrix.json", summary="Every cell that the filters let through, as JSON", response_model=Export)
 def export_json(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
     cells = [dict(zip(ExportedCell.model_fields, values, strict=True)) for values in _exported(session, filters)]
-    return _download(json.dumps({"cells": cells}), "application/json", "matrix.json")
+    return download(json.dumps({"cells": cells}), "application/json", "matrix.json")
 
 
 def _exported(session: Session, filters: MatrixFilters) -> Iterator[tuple[Any, ...]]:
@@ -73,7 +69,3 @@ def _exported(session: Session, filters: MatrixFilters) -> Iterator[tuple[Any, .
         place = (row.model, column.name, column.torch, column.transformers, cell.backend)
         outcome = (cell.verdict, cell.summary, cell.regressed, cell.passes_with, cell.cause, cell.result_id)
         yield *place, filters.scenario, filters.device, *outcome
-
-
-def _download(content: str, media_type: str, name: str) -> Response:
-    return Response(content, media_type=media_type, headers={"Content-Disposition": f'attachment; filename="{name}"'})

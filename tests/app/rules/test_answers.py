@@ -20,10 +20,11 @@ def test_versions_are_listed_and_never_made_into_a_range():
 
 def test_a_silent_fault_is_always_said_whichever_backend_has_it():
     cells = [("2.8", "export", "wrong", "strict"), ("2.8", "dynamo", "pass"), ("2.8", "fx", "wrong")]
+    cells.append(("2.8", "onnx", "wrong"))
     assert answer_to(*cells, ("2.8", "jit_trace", "fragile"), ("2.8", "jit_script", "fail")) == [
         "Exports on 2.8 only with strict; is silently wrong on 2.8.",
         "Compiles as one graph on 2.8.",
-        "It is silently wrong with fx on 2.8.",
+        "It is silently wrong with fx and onnx on 2.8.",
         "It is right only on the example with jit_trace on 2.8.",
     ]
 

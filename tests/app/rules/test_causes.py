@@ -25,6 +25,12 @@ def key(summary, verdict=Verdict.FAIL, backend=Backend.EXPORT):
         ("UserError: a guard on {} failed", "L['x'].size()", "L['kwargs']['input_ids'].size()"),
         ("RuntimeError: bad value {}", "tensor([1., 2.])", "FakeTensor(..., size=(2, 14), dtype=torch.int64)"),
         ("RuntimeError: output {} of traced region did not have observable data", "1 ( 0 2 [ Long{3} ])", "2 ( 7 )"),
+        ("TypeError: cannot assign 'Proxy({})' as a buffer", "add", "getattr_1"),
+        (
+            "RuntimeError: Tracer cannot infer type of {}",
+            "BaseModelOutput(last=tensor([1.]))",
+            "CausalLMOutput(loss=None",
+        ),
         ("{}: cannot trace a generator", "Unsupported", "torch._dynamo.exc.UserError"),
     ],
 )

@@ -6,6 +6,7 @@ from app.web.auth import Submitter
 from app.web.context import Id, Reading, TheService
 from app.web.pages.browsing import polling
 from app.web.pages.rendering import redirect, render
+from probe.contract import Node
 
 router = APIRouter()
 _OPERATORS_SHOWN = 25
@@ -31,7 +32,7 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
         across={cell.environment: cell for cell in row.cells},
         with_graphs=history.with_graphs(session, [cell.result_id for cell in row.cells]),
         runs=history.of_cell(session, result_id, _RUNS_SHOWN),
-        operators=graphs.load(session, first.id).nodes[:_OPERATORS_SHOWN] if first else [],
+        operators=_first_rows(graphs.load(session, first.id).nodes) if first else [],
         cause=cause if notes.example_of(session, cause) else None,
         note=notes.on(session, cause),
         poll=polling.WHILE_BUSY if result.diagnosis_job else 0,
@@ -48,3 +49,10 @@ def preview(result_id: Id, request: Request, session: Reading) -> Response:
 @router.post("/results/{result_id}/rerun")
 def run_again(result_id: Id, actor: Submitter, service: TheService) -> Response:
     return redirect(f"/jobs/{service.run_again(actor, result_id)}")
+
+
+def _first_rows(nodes: list[Node]) -> list[Node]:
+    """A large graph begins with its weights, which would fill the table."""
+    return (
+        nodes if len(nodes) <= _OPERATORS_SHOWN else [node for node in nodes if node.kind == "call"][:_OPERATORS_SHOWN]
+    )

@@ -6,6 +6,7 @@ import io
 from app.services import workers
 from app.services.workers import WorkerState
 from app.store.tables.environments import Installation, InstallationState
+from probe.contract import Graph, Node, Outcome, Verdict
 from tests.support import showcase
 from tests.support.diagnoses import store_diagnosis
 from tests.support.showcase import HOSTILE, MARKUP
@@ -60,7 +61,9 @@ def test_a_models_page_answers_first_and_keeps_its_earlier_revisions(database, s
     add_column(database, "2.16", "2.16.0")
     first = store_results(database, settings, "net", {"2.8": {"export": "wrong"}})["2.8", "export"]
     changed = script("net", f"{SCRIPT}mended = True\n")
-    ids = store_results(database, settings, changed, {"2.8": {"export": "fail"}, "2.16": {"export": "pass"}})
+    nodes = [*(Node(f"weight{n}", "constant", "weight") for n in range(50)), Node("y", "call", "aten.linear.default")]
+    exported = Outcome(Verdict.PASS, "Agrees.", graphs=[Graph(nodes)])
+    ids = store_results(database, settings, changed, {"2.8": {"export": "fail"}, "2.16": {"export": exported}})
     store_diagnosis(database, ids["2.8", "export"], "no cache")
     web = Web(settings, database)
     submitter = web.client("submitter")
@@ -71,6 +74,7 @@ def test_a_models_page_answers_first_and_keeps_its_earlier_revisions(database, s
     assert ("mended = True" in text_of(now), "mended = True" in text_of(before)) == (True, False)
     assert f"/results/{first}" in [link["href"] for link in elements_of(now, "a")]
     assert "an earlier revision" in text_of(submitter.get(f"/results/{first}"))
+    assert "aten.linear.default" in text_of(submitter.get(f"/results/{ids['2.16', 'export']}"))
     # An old revision cannot be run from here, and a reader can run nothing.
     pages = (now, before, web.client("reader").get("/models/1"))
     assert [any(button.get("name") == "cell" for button in elements_of(page, "button")) for page in pages] == [1, 0, 0]
