@@ -147,8 +147,8 @@ def test_celery_comes_back_after_a_task_has_ended_while_redis_was_down(cluster):
 @pytest.mark.parametrize("fault", ["stopped", "frozen"])
 def test_requests_get_503_without_postgres_and_all_goes_on_after(cluster, fault):
     with getattr(cluster.postgres, fault)():
-        for method, path in [("GET", "/readyz"), ("GET", "/api/v1/jobs"), ("GET", "/metrics"), ("GET", "/")]:
-            response = cluster.client.request(method, path)
+        for path in ["/readyz", "/api/v1/jobs", "/metrics", "/", f"/sign-in?token={ADMIN_TOKEN}"]:
+            response = cluster.client.get(path)
             assert response.status_code == 503
             assert "The database is not available" in response.text
             assert cluster.postgres.password not in response.text
@@ -189,7 +189,7 @@ def test_a_persons_job_overtakes_twenty_thousand_cells(cluster):
 
 def test_cancelling_ends_a_running_cell_and_frees_its_slot(cluster):
     job_id = cluster.submit(new_scripts(2, ENDLESS), timeout=3600)
-    wait_for(lambda: cluster.worker.events(job=job_id))
+    wait_for(lambda: cluster.worker.events(job=job_id) and cluster.report_of(cluster.worker)["busy"] == 1)
     assert cluster.cancel(job_id)["state"] == "cancelled"
     wait_for(lambda: cluster.report_of(cluster.worker)["busy"] == 0)
     assert (cluster.job(job_id)["done"], len(cluster.worker.events(job=job_id))) == (0, 1)

@@ -26,12 +26,12 @@ class Node:
     """One `canitrace` process, which can be started again with the same home and log."""
 
     def __init__(self, keeper, name, command, environment):
-        self._keeper, self._command, self._environment = keeper, command, environment
+        self._keeper, self._command, self.environment = keeper, command, environment
         self.log = keeper.folder / f"{name}.log"
         self.process = None
 
     def start(self):
-        self.process = self._keeper.start(self._command, self.log, env=self._environment, cwd=self._keeper.folder)
+        self.process = self._keeper.start(self._command, self.log, env=self.environment, cwd=self._keeper.folder)
         return self
 
     def kill(self):
