@@ -68,15 +68,15 @@ def an_lstm_passes_once_it_is_allowed(home, release):
     assert workarounds_of(result) == [("allow RNNs", "pass")]
 
 
-def a_branch_on_an_attribute_has_no_workaround(home, release):
-    result = diagnose(home, release, EXAMPLES / "tensor_hasattr_custom.py", "dynamo")
+def a_plain_function_has_no_culprit(home, release):
+    result = diagnose(home, release, CASES / "python_round_and_power.py", "fx")
     assert (result["workarounds"], result["culprits"]) == ([], [])
 
 
 CHECKS = {
-    "2.1.2": [a_branch_on_an_attribute_has_no_workaround],
+    "2.1.2": [a_plain_function_has_no_culprit],
     "2.2.2": [bert_passes_with_a_plain_dict],
-    "2.3.1": [a_branch_on_an_attribute_has_no_workaround],
+    "2.3.1": [a_plain_function_has_no_culprit],
     "2.7.1": [an_lstm_passes_once_it_is_allowed],
     "2.8.0": [
         qwen3_passes_with_no_cache_and_the_mask_workaround,

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.releases
 
 # A finding and a pass for each release, to run as a user would.
 BY_ITSELF = {
-    "2.1.2": [("tensor_hasattr_size", "fx"), ("tensor_hasattr_size", "jit_trace")],
+    "2.1.2": [("tensor_hasattr_custom", "fx"), ("tensor_hasattr_size", "jit_trace")],
     "2.2.2": [("bert_tokenizer_kwargs", "pre_autograd"), ("tensor_hasattr_size", "jit_trace")],
     "2.3.1": [("tensor_hasattr_custom", "dynamo"), ("tensor_hasattr_size", "jit_trace")],
     "2.7.1": [("tensor_hasattr_size", "dynamo"), ("tensor_hasattr_size", "jit_trace")],
