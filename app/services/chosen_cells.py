@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.errors import BadInputError
 from app.rules.reviews import CellKey
 from app.rules.text import counted
-from app.services import jobs, models, queue, submission
+from app.services import jobs, limits, models, queue, submission
 from app.services.sources.draft import Draft
 from app.services.tokens import Actor
 from app.settings import Settings
@@ -67,8 +67,8 @@ def submit(
     **options: Any,
 ) -> int:
     actor.require(Role.SUBMITTER, "run cells")
-    submission.check_size(settings, len(chosen))
-    submission.check_quota(session, settings, actor, len(chosen))
+    limits.check_size(settings, len(chosen))
+    limits.check_quota(session, settings, actor, len(chosen))
     job = new_job(session, actor, title, timeout_seconds or settings.timeout_seconds, **options)
     add(session, job, chosen, Priority.LARGE if len(chosen) > submission.LARGE_JOB_CELLS else Priority.INTERACTIVE)
     return job.id

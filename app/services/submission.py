@@ -6,15 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from packaging.utils import canonicalize_name
-from sqlalchemy import case, func, insert, select
+from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, QuotaError, TooLargeError
+from app.errors import BadInputError
 from app.rules.requirements import requirement_name
-from app.rules.specs import parse_spec
-from app.services import environments, models, suites
-from app.services.queue import UNFINISHED
+from app.services import environments, limits, models, suites
 from app.services.requests import JobRequest, ModelRequest
 from app.services.sources.draft import Draft
 from app.services.sources.drafting import draft_model
@@ -29,8 +26,6 @@ from probe.contract import DEFAULT_BACKENDS, Backend, Device, Scenario
 
 # A job above this is bulk work, whoever sent it, and lets smaller ones by.
 LARGE_JOB_CELLS = 1_000
-# What `suite:transformers` counts as against the limits, until a worker has listed it.
-ASSUMED_ARCHITECTURES = 500
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Selection:
 
     @property
     def assumed_size(self) -> int:
-        return len(self.drafts) + ASSUMED_ARCHITECTURES * self.every_architecture
+        return len(self.drafts) + limits.ASSUMED_ARCHITECTURES * self.every_architecture
 
 
 @dataclass(frozen=True)
@@ -87,7 +82,7 @@ def save_suite(
 def plan(database: Database, settings: Settings, actor: Actor, request: JobRequest) -> Plan:
     """May use the network, so it holds no transaction."""
     specs = list(dict.fromkeys(request.environments))
-    check_environments(settings, actor, specs)
+    limits.check_environments(settings, actor, specs)
     planned = plan_without_tracks(database, settings, actor, request, len(specs))
     tracks = {track.id: track for track in (environments.resolve(database, settings, spec) for spec in specs)}
     return replace(planned, tracks=list(tracks.values()))
@@ -100,17 +95,9 @@ def plan_without_tracks(
     selection = select_models(database, settings, actor, request.models, also)
     backends = list(dict.fromkeys(request.backends or DEFAULT_BACKENDS))
     scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
-    check_size(settings, selection.assumed_size * columns * len(backends) * len(scenarios))
+    limits.check_size(settings, selection.assumed_size * columns * len(backends) * len(scenarios))
     timeout = request.timeout or settings.timeout_seconds
     return Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
-
-
-def check_environments(settings: Settings, actor: Actor, specs: Sequence[str]) -> None:
-    actor.require(Role.SUBMITTER, "submit a job")
-    for spec in map(parse_spec, specs):
-        if spec.interpreter:
-            actor.require(Role.ADMIN, "adopt an interpreter")
-        check_packages(settings, actor, spec.packages)
 
 
 def select_models(
@@ -120,7 +107,7 @@ def select_models(
     for draft in chain(*(_drafts_for(database, settings, actor, request) for request in requests), also):
         if any(text.startswith("wheel:") for text in draft.requirements):
             actor.require(Role.ADMIN, "install a wheel of your own")
-        check_packages(settings, actor, [requirement_name(text) for text in draft.requirements])
+        limits.check_packages(settings, actor, [requirement_name(text) for text in draft.requirements])
         if drafts.setdefault(draft.name, draft).digest != draft.digest:
             raise BadInputError(f"Two different models are named {draft.name!r}. Rename one.")
     every_architecture = any(request.suite == suites.EVERY_ARCHITECTURE for request in requests)
@@ -139,7 +126,7 @@ def enqueue(
 ) -> int:
     """With `revision_ids`, by model name, those stored revisions are run and no model's current revision changes."""
     cells_of_a_model = len(plan.tracks) * len(plan.backends) * len(plan.scenarios)
-    check_quota(session, settings, actor, plan.selection.assumed_size * cells_of_a_model)
+    limits.check_quota(session, settings, actor, plan.selection.assumed_size * cells_of_a_model)
     revision_ids = revision_ids or models.store(session, plan.selection.drafts, actor.token_id)
     selection = plan.selection
     job = Job(
@@ -192,14 +179,6 @@ def add_cells(session: Session, lane: Lane, batch_ids: Sequence[int]) -> None:
         session.connection().execute(insert(Cell), cells)
 
 
-def check_size(settings: Settings, cell_count: int) -> None:
-    if cell_count > settings.max_cells_per_job:
-        raise TooLargeError(
-            f"This job has {cell_count:,} cells; the limit is {settings.max_cells_per_job:,} "
-            "(CANITRACE_MAX_CELLS_PER_JOB)."
-        )
-
-
 def _drafts_for(database: Database, settings: Settings, actor: Actor, request: ModelRequest) -> Iterator[Draft]:
     if request.suite is None:
         yield draft_model(request, settings, actor)
@@ -213,30 +192,6 @@ def _drafts_for(database: Database, settings: Settings, actor: Actor, request: M
         with database.read() as session:
             drafts = suites.own_drafts(session, request.suite)
         yield from drafts
-
-
-def check_packages(settings: Settings, actor: Actor, names: Sequence[str]) -> None:
-    allowed = {canonicalize_name(name) for name in settings.allowed_packages}
-    for name in names:
-        if name not in allowed:
-            actor.require(Role.ADMIN, f"install {name}, which is not in CANITRACE_ALLOWED_PACKAGES")
-
-
-def check_quota(session: Session, settings: Settings, actor: Actor, new_cells: int) -> None:
-    if actor.token_id is None:
-        return
-    # Counted by batch, which keeps this quick with a long queue.
-    models_in = case((Batch.revision_id.is_(None), ASSUMED_ARCHITECTURES), else_=1)
-    per_job = select(Lane.job_id, func.sum(models_in).label("batches")).join(Batch).where(Lane.open, UNFINISHED)
-    counted = per_job.group_by(Lane.job_id).subquery()
-    theirs = select(Job, counted.c.batches).join(counted, counted.c.job_id == Job.id)
-    rows = session.execute(theirs.where(Job.submitter_id == actor.token_id))
-    queued = sum(int(batches) * len(job.backends) * len(job.scenarios) for job, batches in rows)
-    if queued + new_cells > settings.max_queued_cells:
-        raise QuotaError(
-            f"This token has {queued:,} cells queued, and {new_cells:,} more would pass the limit of "
-            f"{settings.max_queued_cells:,} (CANITRACE_MAX_QUEUED_CELLS). Wait, or cancel a job."
-        )
 
 
 def _title(selection: Selection) -> str:

@@ -2,6 +2,7 @@ import json
 import re
 import sysconfig
 
+import pytest
 from sqlalchemy import update
 
 from app import logs
@@ -22,6 +23,13 @@ MODEL = SCRIPT.replace(
 )
 TOML = '[[sweep]]\nname = "kept"\ncron = "@yearly"\npaused = true\n[sweep.job]\nmodels = ["arch:bert"]\n'
 TOML += 'environments = ["ours"]\nbackends = ["fx"]\n'
+
+
+@pytest.fixture(autouse=True)
+def _commands_in_this_process(settings, monkeypatch):
+    monkeypatch.setenv("CANITRACE_HOME", str(settings.home))
+    # It would take pytest's own handlers away.
+    monkeypatch.setattr(logs, "configure", lambda *_: None)
 
 
 def this_torch_with_helper(folder, version):
@@ -64,12 +72,18 @@ def test_a_server_takes_its_sweeps_and_a_real_regression_reaches_the_page_and_th
 
         job = {"models": [script("m", MODEL)], "environments": ["ours"], "backends": ["fx"]}
         found = changes_after_a_move(server.client, receiver, job, lambda: point("2"), "@yearly", make_due)
-    assert found == [("regressed", "m", "fx", "pass", "fail")]
+        assert found == [("regressed", "m", "fx", "pass", "fail")]
+
+        model, baseline = tmp_path / "m.py", tmp_path / "baseline.json"
+        model.write_text(MODEL)
+        cell = {"model": "m", "environment": "ours", "backend": "fx", "verdict": "pass"}
+        baseline.write_text(json.dumps({"format": 1, "cells": [cell]}))
+        gate = ["--env", "ours", "--backend", "fx", "--baseline", baseline, "--server", server.url]
+        code, said = command(capsys, "check", model, *gate)
+        assert (code, "1 regression in 1 cell" in said) == (1, True), said
 
 
-def test_a_sweep_runs_with_no_server_and_says_when_it_could_not_tell(settings, database, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("CANITRACE_HOME", str(settings.home))
-    monkeypatch.setattr(logs, "configure", lambda *_: None)
+def test_a_sweep_runs_with_no_server_and_says_when_it_could_not_tell(settings, database, tmp_path, capsys):
     environments.resolve(database, settings, str(make_interpreter(tmp_path / "stub", torch="2.8.0")), "ours")
     (tmp_path / "sweeps.toml").write_text(TOML)
     command(capsys, "sweep", "apply", tmp_path / "sweeps.toml")
@@ -84,9 +98,7 @@ def test_a_sweep_runs_with_no_server_and_says_when_it_could_not_tell(settings, d
     assert command(capsys, "prune", "--days", 0) == (0, "Pruned 0 results, 0 graphs and 0 jobs.\n")
 
 
-def test_compare_with_no_model_says_what_the_stored_results_say(settings, database, monkeypatch, capsys):
-    monkeypatch.setenv("CANITRACE_HOME", str(settings.home))
-    monkeypatch.setattr(logs, "configure", lambda *_: None)
+def test_compare_with_no_model_says_what_the_stored_results_say(settings, database, capsys):
     add_column(database, "ours", "2.8.0")
     add_column(database, "next", "2.16.0", "5.27.1")
     table = {"ours": {"jit_trace": "pass", "fx": "fail"}, "next": {"jit_trace": "unavailable", "fx": "pass"}}

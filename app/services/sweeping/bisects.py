@@ -12,7 +12,7 @@ from app.errors import BadInputError, CanitraceError, DatabaseUnavailableError, 
 from app.rules.bisecting import Candidate, Trial, survey
 from app.rules.reviews import CellKey
 from app.rules.text import one_line
-from app.services import chosen_cells, jobs, models, results, submission
+from app.services import chosen_cells, jobs, limits, models, results, submission
 from app.services.requests import BackendName, DeviceName, ModelRequest, ScenarioName
 from app.services.sweeping import bisect_ranges, pairs
 from app.services.tokens import Actor
@@ -54,7 +54,7 @@ class BisectRequest(BaseModel):
 def start(database: Database, settings: Settings, actor: Actor, request: BisectRequest) -> int:
     """May use the network. `advance` takes the first step."""
     actor.require(Role.SUBMITTER, "start a bisect")
-    submission.check_packages(settings, actor, ["torch", "transformers"])
+    limits.check_packages(settings, actor, ["torch", "transformers"])
     bisect = Bisect(package=request.package, backend=request.backend, scenario=request.scenario, device=request.device)
     drafts, hold = [], request.hold
     if request.model:
@@ -71,7 +71,7 @@ def start(database: Database, settings: Settings, actor: Actor, request: BisectR
             hold = hold or pairs.without_build(result.setup.torch)
     candidates = bisect_ranges.candidates(database, settings, request.package, request.first, request.last, hold)
     with database.write() as session:
-        submission.check_quota(session, settings, actor, len(candidates))
+        limits.check_quota(session, settings, actor, len(candidates))
         if drafts:
             bisect.revision_id = models.store(session, drafts, actor.token_id)[name]
         marked = bisect_ranges.with_what_is_at_hand(session, bisect, candidates, held=hold is not None)

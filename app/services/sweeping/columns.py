@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from app.errors import BadInputError, CanitraceError, DatabaseUnavailableError, UnavailableError, unknown
 from app.rules.specs import SpecKind, parse_spec
-from app.services import environments, interpreters, releases, submission
+from app.services import environments, interpreters, limits, releases
 from app.services.resolution import look_up_pair
 from app.services.tokens import Actor
 from app.settings import Settings
@@ -24,7 +24,7 @@ def count(texts: Sequence[str]) -> int:
 
 
 def check_rights(settings: Settings, actor: Actor, texts: Sequence[str]) -> None:
-    submission.check_environments(settings, actor, ["latest" if _last(text) else text for text in texts])
+    limits.check_environments(settings, actor, ["latest" if _last(text) else text for text in texts])
 
 
 def check_they_exist(database: Database, settings: Settings, texts: Sequence[str]) -> None:

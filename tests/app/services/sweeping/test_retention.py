@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from sqlalchemy import func, select, update
 
-from app.services import jobs
+from app.services import running
 from app.services.sweeping import changes, retention, views
 from app.services.sweeping.changes import ChangeFilter
 from app.services.sweeping.retention import Pruned
@@ -69,4 +69,4 @@ def test_old_runs_that_only_reused_go_and_the_sweep_carries_on_as_before(lab):
     assert retention.prune(lab.database, 30) == Pruned(results=0, graphs=0, jobs=2)
     assert (len(lab.read(views.runs_of, sweep_id, 10)), count(lab, Cell)) == (2, 4)
     assert (lab.run(), lab.asked) == ([], [])
-    assert lab.write(jobs.run_again, lab.settings, LOCAL_ADMIN, kept(lab)[0])
+    assert lab.write(running.run_again, lab.settings, LOCAL_ADMIN, kept(lab)[0])

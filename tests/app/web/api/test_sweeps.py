@@ -116,7 +116,9 @@ def test_two_columns_are_compared_and_their_regressions_confirmed(web, lab):
         None,
     )
     assert client.get("/api/v1/compare", params=scope | {"after": "nxt"}).status_code == 404
-    assert client.post("/api/v1/compare", json=scope | {"run": "confirm", "backend": "fx"}).json()["id"]
+    assert client.post("/api/v1/compare", json=scope | {"run": "missing"}).json() == {"id": None}
+    from_the_page = client.post("/compare", data=scope | {"run": "confirm", "backend": "fx"})
+    assert "Confirming regressions between ours and next</a>: 0 of 1 cell" in from_the_page.text
     assert client.post(f"/api/v1/jobs/{job_id}/confirm", json={"results": [10**30]}).status_code == 422
     assert client.post(f"/api/v1/jobs/{job_id}/confirm", json={"results": [page["cells"][0]["after"]["id"]]}).is_success
     lab.work()
@@ -135,6 +137,23 @@ def test_a_bisect_is_started_and_cancelled(web, lab, index):
         ["cancelled"],
         [],
     )
+
+
+def test_every_architecture_counts_against_a_tokens_quota_before_it_is_listed(web, lab):
+    lab.settings.max_queued_cells = 999
+    client, job = web.client("submitter"), sweep_fields([{"suite": "transformers"}])["job"]
+    assert [client.post("/api/v1/jobs", json=job).status_code for _ in range(2)] == [202, 429]
+
+
+def test_empty_pages_say_what_to_do_next(web):
+    client = web.client("submitter")
+    advice = {
+        "/changes": "Make a sweep",
+        "/sweeps": "sweep apply",
+        "/compare": "two environments",
+        "/bisects": "--from",
+    }
+    assert [path for path, words in advice.items() if words not in client.get(path).text] == []
 
 
 def test_a_badge_says_how_the_model_does_on_the_newest_torch(web, lab):
