@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import gc
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -79,6 +80,9 @@ def prove(full_size: Blueprint, *, without: tuple[str, ...] = ()) -> Proof:
         for layouts in candidate_layouts(model):
             with attempts.attempt(model):
                 return _prove_call(blueprint, model, layouts)
+        # A failed run leaves cycles that hold the model, and the next one is larger.
+        del model
+        gc.collect()
     raise attempts.give_up()
 
 
@@ -109,7 +113,6 @@ def tensors_in(value: Any) -> Iterator[Any]:
 
 
 def _shrunk(full_size: Blueprint, without: tuple[str, ...] = ()) -> Iterator[Blueprint]:
-    without = (*without, *special_case(full_size.config.model_type).without)
     tried = []
     for left_out in FALLBACKS:
         config = copy.deepcopy(full_size.config)

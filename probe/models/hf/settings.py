@@ -18,6 +18,7 @@ def adjust_settings(config: Any, class_name: str, scenario: Scenario) -> list[st
         steps += _turn_off(config, "use_cache", "the decode scenario has the cache")
     if importlib.util.find_spec("mamba_ssm") is None or not torch.cuda.is_available():
         steps += _turn_off(config, "use_mamba_kernels", "they need mamba_ssm and a GPU")
+    steps += _turn_off(config, "use_pretrained_backbone", "it would be downloaded, only to be replaced")
     if class_name.endswith("ForSequenceClassification"):
         steps += _name_padding(config)
     return steps

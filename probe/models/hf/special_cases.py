@@ -15,8 +15,6 @@ class SpecialCase:
     defaults: dict[str, Any] = field(default_factory=dict)
     # Fields to set after shrinking, by their dotted path. A function gets the shrunk config.
     shrunk: dict[str, Any] = field(default_factory=dict)
-    # Shrinking rules that break it.
-    without: tuple[str, ...] = ()
     # The class to build, where the one that AutoModel names cannot take this type's config.
     model_class: str | None = None
 
@@ -88,6 +86,7 @@ _CASES: dict[str, SpecialCase] = {
     "glm4v_moe_text Glm4vMoe_text": SpecialCase(defaults={**_HALF_ROPE, "head_dim": 128}),
     "granite_speech granite_speech_plus": SpecialCase(defaults={"projector_config.encoder_hidden_size": 1024}),
     "llama4_vision_model": SpecialCase(defaults={"hidden_size": 1408, "vision_output_dim": 4096}),
+    "ovis2": SpecialCase(defaults={"hidden_size": 4096}),
     "uvdoc": SpecialCase(
         defaults={
             "backbone_config._out_indices": [1, 2, 3, 4, 5, 6],

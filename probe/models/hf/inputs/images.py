@@ -27,10 +27,9 @@ def pair(size: Any) -> Side:
 def sides(form: Form) -> list[Side]:
     """The sizes of image to try."""
     stated = setting(form, "image_size", "img_size", "crop_size", "resolution")
-    if padded := form.value("max_img_size"):
-        return [pair(padded)]
     if stated is None:
-        return [pair(side) for side in (64, 224, 320)]
+        padded = form.value("max_img_size")
+        return [pair(side) for side in ((padded,) if padded else (64, 224, 320))]
     if form.value("upscale"):
         return [pair(2 * form.value("window_size"))]
     if ratios := form.value("scaled_images_ratios"):

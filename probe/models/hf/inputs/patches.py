@@ -64,6 +64,14 @@ def bare_patches(form: Form, batched: bool) -> Inputs:
     return {str(form.takes("image_patches", "pixel_values")): form.normal(*shape, channels(form) * _patch(form) ** 2)}
 
 
+def space_time_patches(form: Form) -> Inputs:
+    """Inkling: a token for each patch, which spans a few frames."""
+    patch, count = _patch(form), 6
+    form.counts["image"] = count
+    frames = setting(form, "temporal_patch_size")
+    return {"pixel_values": form.normal(form.batch * count, frames, patch, patch, channels(form))}
+
+
 def numbered_patches(form: Form) -> Inputs:
     """Pix2Struct: each patch starts with its row and its column."""
     places = torch.cartesian_prod(torch.arange(1.0, 4), torch.arange(1.0, 6)).repeat(form.batch, 1, 1)

@@ -63,9 +63,12 @@ def _count_features(form: Form, kind: str, token: int, media: Inputs) -> int:
     if queries := form.value("num_query_tokens"):
         return int(queries * (1 if kind == "image" else media["pixel_values"].shape[1]))
     method = f"get_{kind}_features"
-    owners = [(module, method) for module in form.model.modules() if hasattr(module, method)] or [
-        (module, "forward") for name, module in form.model.named_modules() if name.endswith("multi_modal_projector")
-    ]
+    owners = [(module, method) for module in form.model.modules() if hasattr(module, method)]
+    if not owners and "llava" in form.parts[0].model_type:
+        # In older releases, LLaVA widens a single placeholder itself.
+        return 1
+    projectors = (module for name, module in form.model.named_modules() if name.endswith("multi_modal_projector"))
+    owners = owners or [(module, "forward") for module in projectors]
     if not owners:
         return int(form.value(f"num_{kind}_tokens", f"{kind}_seq_length", default=1))
     ids = torch.full((form.batch, form.length), token)

@@ -33,6 +33,8 @@ def vision_layouts(form: Form) -> list[Layout]:
         return [images.video] if form.takes("pixel_values_videos") else []
     if form.value("image_grid_pinpoints") and form.takes("image_sizes"):
         return [images.any_resolution]
+    if form.takes("audio_input_ids") and images.setting(form, "temporal_patch_size"):
+        return [patches.space_time_patches]
     sides = images.sides(form)
     whole = [partial(images.whole_images, side=side) for side in sides]
     if images.setting(form, "num_frames", "frames_per_clip") or takes_video_as_pixels(form):
