@@ -1,6 +1,6 @@
 """How many copies of a model a cell holds at its peak, and whether it falls back when fp64 does not fit or run.
 
-python -m benchmarks.judge_memory [--megabytes 400]
+python -m benchmarks.judge_memory [--megabytes 200]
 """
 
 import argparse
@@ -86,7 +86,7 @@ def high_water_mark(process: psutil.Process) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=400, help="the size of the model's fp32 weights")
+    parser.add_argument("--megabytes", type=int, default=200, help="the size of the model's fp32 weights")
     size = parser.parse_args().megabytes
     met = True
     print(f"A model of {size} MiB. Target: at most {MOST_COPIES} copies. In training, a copy includes its gradients.")

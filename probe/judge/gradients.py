@@ -21,12 +21,14 @@ def require_gradients(call: Call) -> None:
 
 
 def gradients(result: Any, tensors: dict[str, Any]) -> Snapshot:
+    """Empty if there is no backward pass to run."""
     sources = {name: item for name, item in tensors.items() if _is_real(item) and item.requires_grad and item.is_leaf}
     outputs = [item for item in tensors_in(result).values() if _is_real(item) and item.requires_grad]
+    if not outputs:
+        return {}
     for source in sources.values():
         source.grad = None
-    if outputs:
-        sum(_weighted_sum(item) for item in outputs).backward()
+    sum(_weighted_sum(item) for item in outputs).backward()
     table: Snapshot = {}
     for name, source in sources.items():
         # Compilers give zeros where eager gives None.

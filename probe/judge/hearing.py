@@ -45,6 +45,8 @@ class Hearing:
             program.before_call(calls[trial.seed])
             seen = evidence.run[trial] = observer.observe(calls[trial.seed], trial.seed)
             self._progress(Stage.JUDGE)
+            if evidence.reference.run[trial].gradients and not seen.gradients and not seen.error:
+                seen.error = RuntimeError("no output of the program requires a gradient, so backward() raises")
             evidence.breaks = list(program.breaks)
             if program.compiles > compiles:
                 evidence.recompiled.add(trial)

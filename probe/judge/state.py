@@ -35,7 +35,22 @@ def model_state(made: Copy) -> State:
         roots = {
             f"{key}#{number}." if number else f"{key}.": module for number, (key, module) in enumerate(outer.values())
         }
-    return lambda: {prefix + name: item for prefix, root in roots.items() for name, item in module_state(root).items()}
+
+    def registered() -> dict[str, Any]:
+        return {prefix + name: item for prefix, root in roots.items() for name, item in module_state(root).items()}
+
+    loose = _loose_weights(made, {id(item) for item in registered().values()})
+    return lambda: {**loose, **registered()}
+
+
+def _loose_weights(made: Copy, registered: set[int]) -> dict[str, Any]:
+    """Tensors that are trained though the model has not registered them, such as a function's globals."""
+    loose: dict[str, Any] = {}
+    for _, key, item in holdings(made.model, made.modules):
+        if isinstance(item, torch.Tensor) and item.requires_grad and item.is_leaf and id(item) not in registered:
+            registered.add(id(item))
+            loose[f"{key}#{len(loose)}" if str(key) in loose else str(key)] = item
+    return loose
 
 
 def fingerprints(state: dict[str, Any]) -> dict[str, object]:

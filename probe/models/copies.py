@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import dataclasses
 import gc
 import re
@@ -26,6 +27,7 @@ _HALF = {Scenario.BF16: torch.bfloat16, Scenario.FP16: torch.float16}
 _DROP_RATE = re.compile(r"drop(out|_?path|_prob|_rate)|layerdrop|pdrop|jitter_noise")
 # Collecting takes a while, and is only worth it to free a model of some size.
 _WORTH_COLLECTING = 16 << 20
+_WORTH_TRIMMING = 1 << 18
 
 
 class ScriptRunsOnceError(Exception):
@@ -41,7 +43,12 @@ class Copy:
     weightless: bool
 
     def convert(self, change: Callable[[Any], Any]) -> None:
-        converter = Converter(change)
+        def change_and_tidy(tensor: Any) -> Any:
+            if tensor.numel() > _WORTH_TRIMMING:
+                _return_freed_memory()
+            return change(tensor)
+
+        converter = Converter(change_and_tidy)
         convert_holdings(self.model, self.modules, converter)
         self.plan.example, self.plan.spare = converter.call(self.plan.example), converter.call(self.plan.spare)
         self.plan.calls = {trial: converter.call(call) for trial, call in self.plan.calls.items()}
@@ -63,6 +70,7 @@ class Copies:
         self._dtype = torch.get_default_dtype()
         self._latest: Subject | None = None
         self._original: Subject | None = None
+        self._runs_again = False
         self._script = None
         if request.model.kind is ModelKind.SCRIPT:
             if request.scenario in (Scenario.DECODE, Scenario.FULL_SIZE):
@@ -70,9 +78,12 @@ class Copies:
             self._script = Script(request.folder, request.model.entry or "")
 
     def fresh(self, *, move: bool = True) -> Copy:
+        if self._script and self._runs_again:
+            self._latest = None
+            self._script.forget()
         self._collect()
         subject = self.build()
-        # The script's previous copy is only let go once the new one stands.
+        # Until a script has run twice, its previous copy is only let go once the new one stands.
         self._collect()
         self.recipe = subject.recipe
         scenario = self.request.scenario
@@ -108,6 +119,7 @@ class Copies:
     def _collect(self) -> None:
         if self.model_bytes > _WORTH_COLLECTING:
             gc.collect()
+            _return_freed_memory()
 
     def build(self) -> Subject:
         seed_all(0)
@@ -121,7 +133,7 @@ class Copies:
         torch.set_default_dtype(self._dtype)
         try:
             with torch.enable_grad():
-                self._latest = self._script.run()
+                subject = self._script.run()
         except Exception as error:
             torch.set_default_dtype(dtype)
             if self._latest is None or isinstance(error, MemoryError):
@@ -132,7 +144,15 @@ class Copies:
                 "deepcopy, after one eager run"
             )
             raise ScriptRunsOnceError from error
-        return self._latest
+        self._runs_again |= self._latest is not None
+        self._latest = subject
+        return subject
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what is freed, and the holes that narrow tensors leave are too small for wide ones."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _set_mode(made: Copy, training: bool) -> list[str]:

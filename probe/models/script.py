@@ -61,6 +61,12 @@ class Script:
                 names.append(name)
         return sorted(names)
 
+    def forget(self) -> None:
+        """Lets go of the last run's model. dynamo keeps the module that it came from."""
+        getattr(sys.modules.get(self._name), "__dict__", {}).pop("model", None)
+        for name in self._module_names():
+            del sys.modules[name]
+
     def run(self) -> Subject:
         earlier = {name: sys.modules.pop(name) for name in self._module_names()}
         loader = importlib.machinery.SourceFileLoader(self._name, str(self._path))

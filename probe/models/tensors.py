@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from .subject import Call
 
@@ -107,11 +108,13 @@ class Converter:
         plain = old.detach().as_subclass(torch.Tensor)
         storage = plain.untyped_storage()
         key = (storage.data_ptr(), plain.dtype)
-        if key not in self._storages:
+        if key not in self._storages or self._storages[key][0].expired():
             whole = plain.as_strided((storage.nbytes() // plain.element_size(),), (1,), 0)
-            self._storages[key] = (whole, self._change(whole))
-        whole, changed = self._storages[key]
-        if changed is whole:
+            changed = self._change(whole)
+            # Weakly, so that a model is converted a tensor at a time, and never held twice.
+            self._storages[key] = (StorageWeakRef(storage), None if changed is whole else changed)
+        changed = self._storages[key][1]
+        if changed is None:
             return old
         view = changed.as_strided(plain.shape, plain.stride(), plain.storage_offset())
         # Compilers treat views specially, so a tensor that was none must not become one.

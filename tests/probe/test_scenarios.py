@@ -76,6 +76,18 @@ def test_a_custom_backward_that_the_capture_drops_is_wrong_only_in_training(benc
     assert_verdict(bench.run(script(body), "export", "train"), "wrong", "grad args[0]")
 
 
+def test_a_weight_in_a_global_has_its_gradient_compared(bench):
+    source = script("weight = torch.rand(4, requires_grad=True)\ndef model(x): return x * weight")
+    assert_verdict(bench.run(source, "aot_eager", "train"), "pass")
+    dropped = source.replace("x * weight", "x * (weight.detach() if torch.compiler.is_compiling() else weight)")
+    assert_verdict(bench.run(dropped, "aot_eager", "train"), "wrong", "grad weight")
+
+
+def test_a_program_without_a_backward_pass_fails_in_training(bench):
+    source = script("def model(x): return (x.detach() if isinstance(x, torch.fx.Proxy) else x) * 2")
+    assert_verdict(bench.run(source, "fx", "train"), "fail", "backward() raises")
+
+
 def test_gradients_that_are_all_nan_verify_nothing(bench):
     assert_verdict(bench.run(script("def model(x): return (x * 0).sqrt()"), "fx", "train"), "unverified", "all NaN")
 

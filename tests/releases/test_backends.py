@@ -13,8 +13,10 @@ ABSENT = {
     "2.3.1": {"onnx"},
     "2.7.1": {"pre_autograd"},
     "2.8.0": {"pre_autograd"},
-    "2.16.0": {"pre_autograd", "jit_trace", "jit_script", "onnx_legacy"},
+    "2.16.0": {"pre_autograd", "jit_trace", "jit_script"},
 }
+# 2.1 runs a program under no_grad, and 2.3 overwrites running statistics that the backward pass needs.
+EXPORT_CANNOT_TRAIN = {"2.1.2": "backward() raises", "2.3.1": "modified by an inplace operation"}
 NET = script(
     """
     class Net(nn.Module):
@@ -44,8 +46,9 @@ def test_a_small_model_passes_wherever_the_backend_exists(release, release_bench
 
 @pytest.mark.parametrize("scenario", ["dynamic", "train", "bf16"])
 @pytest.mark.parametrize("backend", ["aot_eager", "export_strict"])
-def test_a_small_model_passes_in_each_scenario(release_bench, backend, scenario):
-    assert_verdict(release_bench.run(NET, backend, scenario), "pass")
+def test_a_small_model_passes_in_each_scenario(release, release_bench, backend, scenario):
+    failure = EXPORT_CANNOT_TRAIN.get(release) if (backend, scenario) == ("export_strict", "train") else None
+    assert_verdict(release_bench.run(NET, backend, scenario), "fail" if failure else "pass", failure or "")
 
 
 @pytest.mark.parametrize("backend", ["dynamo", "export_strict"])

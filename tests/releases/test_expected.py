@@ -6,8 +6,6 @@ from tests.support.cases import CASES, EXPECTED
 
 pytestmark = pytest.mark.releases
 
-DEVIATIONS = {}
-
 
 def measured_on(release, case):
     """On a release with no measurements, any verdict will do but those that blame us or the model."""
@@ -27,8 +25,7 @@ def test_every_case_has_measured_verdicts():
 @pytest.mark.parametrize("case", EXPECTED)
 def test_verdicts_are_as_measured(case, release, case_outcome):
     surprises = []
-    for backend, measured in measured_on(release, case).items():
-        wanted = DEVIATIONS.get((case, release, backend), measured)
+    for backend, wanted in measured_on(release, case).items():
         outcome = case_outcome(case, backend)
         if outcome.verdict not in wanted.split("|"):
             surprises.append(f"{backend}: {outcome.verdict}, not {wanted}: {outcome.summary}")
