@@ -102,10 +102,6 @@ def detail(session: Session, key: str, query: CauseQuery) -> CauseDetail:
     return CauseDetail(**dict(view), blocked=list(blocked.values()))
 
 
-def key_of(session: Session, result_id: int) -> str | None:
-    return session.scalar(select(Result.cause).where(Result.id == result_id))
-
-
 class _Rank(NamedTuple):
     key: str
     models: int

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from pydantic import BaseModel, Field
-from sqlalchemy import exists, func, select, update
+from sqlalchemy import case, exists, false, func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
@@ -61,23 +61,17 @@ def find(session: Session, job_id: int) -> Job:
 
 
 def view(session: Session, job_id: int) -> JobView:
-    job = find(session, job_id)
-    # Read before the counts, so that a job that is seen as done has all its results.
-    lanes = _lanes(session, job)
-    tally = tallies.of_job(session, job.id, finished=not any(has_work for *_, has_work in lanes))
-    progress = _progress(session, job, lanes, sum(tally.verdicts.values()), tally.total)
-    return JobView(**dict(progress), reused=tally.reused, verdicts=tally.verdicts)
+    return _views(session, [find(session, job_id)])[0]
 
 
 def keep_tallies(database: Database, views: Iterable[JobView]) -> None:
     """Makes the next look at these jobs quick, however many cells they have."""
-    tallies.keep(database, [(job.id, Tally(job.total, job.reused, job.verdicts)) for job in views if job.finished])
+    tallies.keep(database, {job.id: Tally(job.total, job.reused, job.verdicts) for job in views if job.finished})
 
 
 def recent(session: Session, limit: int, before: int | None = None) -> list[JobView]:
-    newest = select(Job.id).order_by(Job.id.desc()).limit(limit)
-    job_ids = session.scalars(newest if before is None else newest.where(Job.id < before)).all()
-    return [view(session, job_id) for job_id in job_ids]
+    newest = select(Job).order_by(Job.id.desc()).limit(limit)
+    return _views(session, session.scalars(newest if before is None else newest.where(Job.id < before)).all())
 
 
 def any_unfinished(session: Session) -> bool:
@@ -89,7 +83,7 @@ def unfinished(session: Session, limit: int) -> list[JobProgress]:
     urgent = select(Lane.job_id).where(Lane.open).group_by(Lane.job_id).order_by(func.min(Lane.priority), Lane.job_id)
     found = []
     for job in session.scalars(select(Job).where(Job.id.in_(urgent.limit(limit))).order_by(Job.id)).all():
-        lanes = _lanes(session, job)
+        lanes = _lanes(session, [job])[job.id]
         counting = select(func.count(), func.count(Cell.result_id)).where(Cell.job_id == job.id)
         total, done = session.execute(counting).one()
         found.append(_progress(session, job, lanes, done, total))
@@ -121,13 +115,27 @@ def cancel(session: Session, actor: Actor, job_id: int) -> None:
     session.connection().execute(update(Lane).where(Lane.job_id == job.id).values(open=False))
 
 
-def _lanes(session: Session, job: Job) -> list[tuple[Lane, str, bool]]:
-    """Each with its track's name, and whether it has work left."""
-    lanes = session.execute(select(Lane, Track.name).join(Track).where(Lane.job_id == job.id).order_by(Lane.id)).all()
-    return [
-        (lane, name, lane.open and _has_batch(session, lane, BatchState.QUEUED, BatchState.RUNNING))
-        for lane, name in lanes
-    ]
+def _views(session: Session, jobs: Sequence[Job]) -> list[JobView]:
+    # Read before the counts, so that a job that is seen as done has all its results.
+    lanes = _lanes(session, jobs)
+    finished = [job.id for job in jobs if not any(has_work for *_, has_work in lanes[job.id])]
+    counted = tallies.of_jobs(session, [job.id for job in jobs], finished)
+    views = []
+    for job in jobs:
+        tally = counted[job.id]
+        progress = _progress(session, job, lanes[job.id], sum(tally.verdicts.values()), tally.total)
+        views.append(JobView(**dict(progress), reused=tally.reused, verdicts=tally.verdicts))
+    return views
+
+
+def _lanes(session: Session, jobs: Sequence[Job]) -> dict[int, list[tuple[Lane, str, bool]]]:
+    """By job, each lane with its track's name and whether it has work left."""
+    lanes: dict[int, list[tuple[Lane, str, bool]]] = {job.id: [] for job in jobs}
+    has_work = case((Lane.open, queue.has_batch(BatchState.QUEUED, BatchState.RUNNING)), else_=false())
+    theirs = select(Lane, Track.name, has_work).join(Track).where(Lane.job_id.in_(lanes)).order_by(Lane.id)
+    for lane, name, unfinished in session.execute(theirs):
+        lanes[lane.job_id].append((lane, name, bool(unfinished)))
+    return lanes
 
 
 def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], done: int, total: int) -> JobProgress:
@@ -136,7 +144,7 @@ def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], d
         state = JobState.CANCELLED
     elif not left:
         state = JobState.DONE
-    elif done or any(_has_batch(session, lane, BatchState.RUNNING) for lane, _ in left):
+    elif done or _is_being_run(session, job):
         state = JobState.RUNNING
     else:
         state = JobState.QUEUED
@@ -166,8 +174,10 @@ def _seconds_left(session: Session, job: Job, cells_left: int) -> float | None:
     return round(cells_left * (max(times) - min(times)).total_seconds() / (len(times) - 1), 1)
 
 
-def _has_batch(session: Session, lane: Lane, *states: BatchState) -> bool:
-    return bool(session.scalar(select(queue.has_batch(*states)).select_from(Lane).where(Lane.id == lane.id)))
+def _is_being_run(session: Session, job: Job) -> bool:
+    return bool(
+        session.scalar(select(Lane.id).where(Lane.job_id == job.id, queue.has_batch(BatchState.RUNNING)).limit(1))
+    )
 
 
 def _building(session: Session, names: dict[int, str]) -> list[str]:

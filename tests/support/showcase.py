@@ -1,6 +1,6 @@
 """A small store in which every text that a user or their code can write is hostile."""
 
-from app.services import causes, notes
+from app.services import notes, results
 from app.services.notes import NoteRequest
 from app.services.tokens import LOCAL_ADMIN
 from probe.contract import (
@@ -60,7 +60,7 @@ def seed(database, settings):
     failed = ids["ours", "export"]
     store_diagnosis(database, failed, HOSTILE)
     with database.write() as session:
-        key = causes.key_of(session, failed)
+        key = results.find(session, failed).cause
         notes.write(session, LOCAL_ADMIN, key, NoteRequest(note=HOSTILE, link=f"https://tracker.example/{MARKUP}"))
     return {
         "matrix": "/",

@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from app.services import causes, graphs, history, notes, overviews, results
+from app.services import graphs, history, notes, overviews, results
 from app.services.matrix.scope import Scope, all_columns
 from app.web.auth import Submitter
 from app.web.context import Id, Reading, TheService
@@ -17,12 +17,12 @@ _LARGEST_PREVIEWED = 10_000
 
 @router.get("/results/{result_id}")
 def result_page(result_id: Id, request: Request, session: Reading) -> Response:
-    result = results.detail(session, result_id)
-    revision = results.find(session, result_id).revision
+    # While this is held, the session answers every other look-up of it from memory.
+    stored = results.find(session, result_id)
+    result, revision, cause = results.detail(session, result_id), stored.revision, stored.cause
     columns = all_columns(session)
     row = overviews.row_of(session, revision, Scope(columns, result.scenario, result.device, result.backend))
     first = result.graphs[0] if result.graphs and result.graphs[0].nodes <= _LARGEST_PREVIEWED else None
-    cause = causes.key_of(session, result_id)
     return render(
         request,
         "browsing/result.html",
@@ -41,9 +41,8 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
 
 @router.get("/results/{result_id}/preview")
 def preview(result_id: Id, request: Request, session: Reading) -> Response:
-    result = results.view(results.find(session, result_id))
-    note = notes.on(session, causes.key_of(session, result_id))
-    return render(request, "browsing/preview.html", result=result, note=note)
+    stored = results.find(session, result_id)
+    return render(request, "browsing/preview.html", result=results.view(stored), note=notes.on(session, stored.cause))
 
 
 @router.post("/results/{result_id}/rerun")
