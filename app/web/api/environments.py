@@ -4,6 +4,7 @@ from pydantic import BaseModel
 from app.services import columns, environments
 from app.services.columns import ColumnRequest
 from app.services.environments import TrackView
+from app.web.api.paging import Window
 from app.web.auth import Admin
 from app.web.context import Id, Reading, TheService
 
@@ -12,11 +13,13 @@ router = APIRouter(prefix="/environments", tags=["environments"])
 
 class EnvironmentList(BaseModel):
     environments: list[TrackView]
+    next: str | None
 
 
 @router.get("", summary="List environments, in version order")
-def list_environments(session: Reading) -> EnvironmentList:
-    return EnvironmentList(environments=environments.list_tracks(session))
+def list_environments(session: Reading, window: Window) -> EnvironmentList:
+    found = environments.list_tracks(session)
+    return EnvironmentList(environments=window.of(found), next=window.after(found))
 
 
 @router.post("", status_code=201, summary="Add an environment as a column")

@@ -1,11 +1,13 @@
 """Lists come in pages, each with the URL of the next."""
 
 from collections.abc import Sequence
-from typing import Annotated, Protocol
+from dataclasses import dataclass
+from typing import Annotated, Protocol, TypeVar
 
-from fastapi import Query, Request
+from fastapi import Depends, Query, Request
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on one page.")]
+_Item = TypeVar("_Item")
 
 
 class _HasId(Protocol):
@@ -18,6 +20,24 @@ def next_url(request: Request, **cursor: int | None) -> str | None:
 
 def next_offset_url(request: Request, offset: int, limit: int, total: int) -> str | None:
     return next_url(request, offset=offset + limit if offset + limit < total else None)
+
+
+@dataclass
+class _Window:
+    """For a short list, which is read whole and then cut."""
+
+    request: Request
+    offset: Annotated[int, Query(ge=0, description="How many items to pass over.")] = 0
+    limit: Limit = 1000
+
+    def of(self, items: Sequence[_Item]) -> list[_Item]:
+        return list(items[self.offset : self.offset + self.limit])
+
+    def after(self, items: Sequence[object]) -> str | None:
+        return next_offset_url(self.request, self.offset, self.limit, len(items))
+
+
+Window = Annotated[_Window, Depends()]
 
 
 def next_before_url(request: Request, found: Sequence[_HasId], limit: int) -> str | None:

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 from app.services import submission, suites
 from app.services.requests import ModelRequest
 from app.services.suites import SuiteView
+from app.web.api.paging import Window
 from app.web.auth import Submitter
 from app.web.context import Reading, TheService
 
@@ -12,6 +13,7 @@ router = APIRouter(prefix="/suites", tags=["suites"])
 
 class SuiteList(BaseModel):
     suites: list[SuiteView]
+    next: str | None
 
 
 class SuiteRequest(BaseModel):
@@ -19,8 +21,9 @@ class SuiteRequest(BaseModel):
 
 
 @router.get("", summary="List suites")
-def list_suites(session: Reading) -> SuiteList:
-    return SuiteList(suites=[suites.view(session, name) for name in suites.names(session)])
+def list_suites(session: Reading, window: Window) -> SuiteList:
+    found = suites.names(session)
+    return SuiteList(suites=[suites.view(session, name) for name in window.of(found)], next=window.after(found))
 
 
 @router.put("/{name}", summary="Create a suite, or replace its models")

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 from app.services import tokens
 from app.services.tokens import NewToken, TokenView
 from app.store.tables.tokens import Role
+from app.web.api.paging import Window
 from app.web.auth import Admin
 from app.web.context import Id, Reading, TheService
 
@@ -12,6 +13,7 @@ router = APIRouter(prefix="/tokens", tags=["tokens"])
 
 class TokenList(BaseModel):
     tokens: list[TokenView]
+    next: str | None
 
 
 class TokenRequest(BaseModel):
@@ -20,8 +22,9 @@ class TokenRequest(BaseModel):
 
 
 @router.get("", summary="List tokens")
-def list_tokens(actor: Admin, session: Reading) -> TokenList:
-    return TokenList(tokens=tokens.list_tokens(session, actor))
+def list_tokens(actor: Admin, session: Reading, window: Window) -> TokenList:
+    found = tokens.list_tokens(session, actor)
+    return TokenList(tokens=window.of(found), next=window.after(found))
 
 
 @router.post("", status_code=201, summary="Create a token")
