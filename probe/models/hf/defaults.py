@@ -23,7 +23,7 @@ def complete_defaults(config: Any) -> list[str]:
 
 def _fill_heads(part: Part) -> None:
     fields = part.fields
-    width, heads = fields.get("hidden_size"), fields.get("num_attention_heads")
+    width, heads = fields.get("hidden_size", 0), fields.get("num_attention_heads", 0)
     if is_size(width) and is_size(heads):
         for key, value in (("head_dim", width // heads), ("num_key_value_heads", heads)):
             if key in fields and fields[key] is None:

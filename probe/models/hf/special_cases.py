@@ -37,7 +37,7 @@ _HALF_ROPE = {
 }
 _EXPERTS = {"n_routed_experts": 64, "n_shared_experts": 2, "num_experts_per_tok": 6}
 _ROPE = {"rope_type": "default", "rope_theta": 10000.0}
-_TOWERS = {"vision_config": {}, "audio_config": {}}
+_TOWERS: dict[str, Any] = {"vision_config": {}, "audio_config": {}}
 _MUSICGEN = {"text_encoder": {"model_type": "t5"}, "audio_encoder": {"model_type": "encodec"}, "decoder": {}}
 # Chameleon spells the number of each image code in letters.
 _IMAGE_CODES = {"<image>": 20, **{f"IMGIMG{letter}Z": 200 + code for code, letter in enumerate("ABCDEFGHIJ")}}
@@ -110,6 +110,7 @@ _CASES: dict[str, SpecialCase] = {
     ),
     "dory": SpecialCase(shrunk={"n_input_layers": 1, "n_recurrent_layers": 1, "n_output_layers": 0}),
     "efficientnet": SpecialCase(shrunk={"width_coefficient": 0.25, "hidden_dim": 320}),
+    "florence2": SpecialCase(shrunk={"vision_config.projection_dim": lambda c: c.text_config.d_model}),
     "hrm_text": SpecialCase(
         shrunk={"num_hidden_layers": lambda c: c.num_layers_per_stack * c.H_cycles * (c.L_cycles + 1)}
     ),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ..config_parts import Part, first_in, parts_of
 PADDING = 3
 _ENTRY_LAYERS = (torch.nn.Linear, torch.nn.Conv1d, torch.nn.ConvTranspose1d)
 _MOST_GUESSES = 4
+_MOST_VALUES = 30_000_000
 
 Inputs = dict[str, Any]
 
@@ -67,6 +69,8 @@ class Form:
         return [part for word in words for part in self.parts if word in part.path]
 
     def normal(self, *shape: int) -> Any:
+        if math.prod(shape) > _MOST_VALUES:
+            raise ValueError(f"An input of shape {list(shape)} would take too much memory to run.")
         return torch.randn(shape, generator=self._generator)
 
     def uniform(self, *shape: int) -> Any:
