@@ -21,6 +21,9 @@ _ROUNDED = re.compile(
     r"\w*(sigmoid|gelu|silu|mish|softplus|elu|glu|hardswish|softmax|norm|attention|convolution|avg_pool|upsample_bi|"
     r"rnn|lstm|gru|loss|encoder_layer|grid_sampler)\w*|tanh_backward|embedding_dense_backward)_?"
 )
+_DRAWS = re.compile(
+    r"rand\w*|(log_)?normal_?|uniform_?|bernoulli_?|exponential_?|cauchy_?|multinomial|poisson|_sample\w+"
+)
 _CASTS = {"float": torch.float32, "half": torch.float16, "bfloat16": torch.bfloat16}
 # In epsilons, by bytes per element. Half precision has too few digits to be generous with.
 _LAST_PLACES = {2: 1.0, 4: 1.5, 8: 1.5}
@@ -67,10 +70,13 @@ class Disturbed(TorchDispatchMode):
 
     def __init__(self, seed: int) -> None:
         super().__init__()
+        # Whether the model drew random numbers, from any generator.
+        self.drew = False
         self._generator = torch.Generator().manual_seed(seed)
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, keywords = operator.overloadpacket.__name__, kwargs or {}
+        self.drew |= bool(_DRAWS.fullmatch(name))
         if name in ("topk", "sort") and args[0].dim() and not keywords.get("stable") and "values" not in keywords:
             return self._with_ties_shuffled(operator, args, keywords, 2 if name == "topk" else 1)
         result = operator(*args, **keywords)

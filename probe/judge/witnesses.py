@@ -37,7 +37,7 @@ class Witnesses:
 
 def inquiries(
     eager: Eager, copies: Copies, reference: Run, redraws: Collection[str], found: Witnesses
-) -> Iterator[tuple[str, Callable[[], None]]]:
+) -> Iterator[tuple[str, Callable[[], object]]]:
     """Named steps that each add to `found`, the most telling first. The caller stops once it is satisfied."""
     drawn = {source for seen in reference.values() for source in seen.drew}
 
@@ -47,7 +47,9 @@ def inquiries(
             found.random_paths.update(item.path for item in mismatches(reference[trial].values, seen.values))
 
     def widen() -> None:
-        obstacle = "fp64 would draw other random numbers" if drawn else _no_room_for_fp64(copies)
+        # A generator of the model's own shows only in the operators that run.
+        draws = disturb(0) or drawn
+        obstacle = "fp64 would draw other random numbers" if draws else _no_room_for_fp64(copies)
         for widen_casts in () if obstacle else (False, True):
             run = eager.variant(reference, functools.partial(in_fp64, widen_casts=widen_casts))
             failure = next(iter(run.values())).failure
@@ -59,14 +61,16 @@ def inquiries(
         detail = f"{obstacle}; eager's own error was measured by disturbing its rounding instead"
         found.checks.append(Check(_FP64, CheckStatus.SKIPPED, detail))
 
-    def disturb(seed: int) -> None:
-        found.runs.append(eager.variant(reference, lambda _: Disturbed(seed)))
+    def disturb(seed: int) -> bool:
+        mode = Disturbed(seed)
+        found.runs.append(eager.variant(reference, lambda _: mode))
+        return mode.drew
 
     if drawn & set(redraws):
         for shift in range(1, _RESEEDED_RUNS + 1):
             yield "other random draws", functools.partial(reseed, shift)
     yield _FP64, widen
-    for seed in range(_DISTURBED_RUNS):
+    for seed in range(1, _DISTURBED_RUNS):
         yield "disturbed rounding", functools.partial(disturb, seed)
 
 

@@ -84,11 +84,13 @@ def _put(holder: Any, key: Any, item: Any) -> None:
 
 @contextlib.contextmanager
 def rewound(model: Any, modules: Sequence[types.ModuleType], extra: list[Any], parameters: set[int]) -> Iterator[None]:
-    """Undoes what the block does to tensors, because capturing runs `forward`.
+    """Undoes what the block does to tensors and generators, because capturing runs `forward`.
 
     Of the parameters, only those whose ids are given are saved: the rest would be one more copy of the model.
     """
-    held = [item for _, _, item in holdings(model, modules) if isinstance(item, torch.Tensor)]
+    items = [item for _, _, item in holdings(model, modules)]
+    held = [item for item in items if isinstance(item, torch.Tensor)]
+    generators = [(item, item.get_state()) for item in items if isinstance(item, torch.Generator)]
     saved = {
         id(tensor): (tensor, tensor.detach(), tensor.detach().clone())
         for tensor in [*held, *extra]
@@ -96,6 +98,8 @@ def rewound(model: Any, modules: Sequence[types.ModuleType], extra: list[Any], p
     }
     bindings = [(module._buffers, dict(module._buffers.items())) for module in modules_in(model, modules)]
     yield
+    for generator, state in generators:
+        generator.set_state(state)
     for buffers, before in bindings:
         if isinstance(buffers, dict):
             buffers.update(before)

@@ -142,6 +142,14 @@ def test_an_argument_that_changes_shape_passes(bench):
     assert_verdict(bench.run(script("def model(x): return x.unsqueeze_(0) * 2"), "jit_script"), "pass")
 
 
+def test_draws_from_a_models_own_generator_are_not_taken_for_rounding(bench):
+    source = script("own = torch.Generator().manual_seed(3)\ndef model(x): return x + torch.rand(4, generator=own)")
+    outcome = bench.run(source, "fx")
+    assert_verdict(outcome, "fragile", "the second call")
+    assert "fp64 would draw other random numbers" in check(outcome, "fp64 reference").detail
+    assert_verdict(bench.run(source, "jit_trace"), "pass")
+
+
 def test_a_generator_in_the_output_is_compared_by_what_it_yields(bench):
     source = script("def model(x): return (x * step for step in range(3))")
     assert_verdict(bench.run(source, "dynamo"), "pass")
