@@ -80,6 +80,12 @@ WORKAROUNDS = (
         (*_DATA, *_SHAPES),
     ),
     Workaround(
+        "no count of image tokens",
+        for_transformers.no_placeholder_count,
+        "It needs `input_ids`, and a prompt with the wrong number of image tokens is no longer refused.",
+        (*_DATA, *_SHAPES),
+    ),
+    Workaround(
         "capture scalar outputs",
         for_torch.dynamo_flag("capture_scalar_outputs"),
         "Numbers read from tensors become symbols, so Python code cannot branch on them.",

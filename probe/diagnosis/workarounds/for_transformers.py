@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -99,6 +100,21 @@ def _offers(model: Any, kind: str, wanted: str) -> bool:
     if kind == "experts":
         return any("Experts" in type(module).__name__ for module in model.modules())
     return wanted == "eager" or bool(getattr(model, f"_supports_{wanted}", False))
+
+
+def no_placeholder_count(it: Situation) -> Lines | None:
+    """Most models of images and text count the image tokens, in a test that depends on the data."""
+    lines = []
+    for expression, module in it.modules():
+        method = getattr(type(module), "get_placeholder_mask", None)
+        parameters = list(inspect.signature(method).parameters) if callable(method) else []
+        if parameters == ["self", "input_ids", "inputs_embeds", "image_features"]:
+            lines += [
+                f"{expression}.get_placeholder_mask = lambda input_ids, inputs_embeds, image_features: (",
+                f"    (input_ids == {int(module.config.image_token_id)}).unsqueeze(-1).expand_as(inputs_embeds)",
+                ")",
+            ]
+    return Lines(lines) if lines else None
 
 
 def tuple_outputs(it: Situation) -> Lines | None:
