@@ -107,7 +107,7 @@ def _stacks(links: list[BaseException]) -> list[list[Frame]]:
         # A pass over a graph fails at a node, which remembers where it came from.
         for frame, _ in reversed(list(traceback.walk_tb(link.__traceback__))):
             for name in ("node", "n"):
-                node = frame.f_locals.get(name)
+                node: Any = frame.f_locals.get(name)
                 if type(node).__name__ == "Node" and isinstance(getattr(node, "meta", None), dict):
                     stacks.append(frames_in(node.meta.get("stack_trace") or ""))
     return stacks

@@ -22,6 +22,7 @@ from .toolchain import FEW_OPERATORS, without_precompiled_headers
 def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
     dynamo = importlib.import_module("torch._dynamo")
     compiler = needs.feature("torch._dynamo.backends.registry", "lookup_backend")(backend)
+    finished_a_call = False
 
     def counted(graph: Any, example_inputs: Any) -> Any:
         # Read first: the compiler rewrites the graph in place.
@@ -55,7 +56,6 @@ def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
     if dynamo.config.suppress_errors:
         dynamo.config.suppress_errors = False
         task.adaptations.append("dynamo's suppress_errors is turned off, because it hides a fall back to eager")
-    finished_a_call = False
     program = Program(torch.compile(task.model, backend=counted, fullgraph=fullgraph), dict, before_call=before_call)
     if not fullgraph:
         record_breaks(program.breaks)

@@ -28,7 +28,8 @@ def gradients(result: Any, tensors: dict[str, Any]) -> Snapshot:
         return {}
     for source in sources.values():
         source.grad = None
-    sum(_weighted_sum(item) for item in outputs).backward()
+    loss: Any = sum(_weighted_sum(item) for item in outputs)
+    loss.backward()
     table: Snapshot = {}
     for name, source in sources.items():
         # Compilers give zeros where eager gives None.

@@ -54,7 +54,7 @@ class Script:
             file = attributes.get("__file__")
             # A namespace package has no file, and would keep the old copies of its modules as attributes.
             places = (
-                [file] if file else list(getattr(attributes.get("__spec__"), "submodule_search_locations", 0) or ())
+                [file] if file else list(getattr(attributes.get("__spec__"), "submodule_search_locations", ()) or ())
             )
             compiled = str(file).endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
             if not compiled and any(str(place).startswith(f"{self._folder}/") for place in places):

@@ -44,7 +44,8 @@ def _fixed_part(leaf: Any, sizes: bool) -> object:
         return leaf.dtype, leaf.device, tuple(leaf.shape) if sizes else leaf.dim(), strides, attributes
     if isinstance(leaf, (bool, int, float, complex, str, bytes, torch.dtype)):
         return repr(leaf)
-    return type(leaf).__name__ if type(leaf).__repr__ is object.__repr__ else repr(leaf)
+    printed: object = type(leaf).__repr__
+    return type(leaf).__name__ if printed is object.__repr__ else repr(leaf)
 
 
 def describe(call: Call) -> str:
