@@ -13,7 +13,7 @@ from ..weights import seeded
 from .form import Form, Inputs
 
 _ARGUMENTS = {
-    "image": ("pixel_values", "pixel_values_images", "image_pixel_values", "flattened_patches"),
+    "image": ("pixel_values", "pixel_values_images", "image_pixel_values", "flattened_patches", "image_patches"),
     "video": ("pixel_values_videos",),
     "audio": ("input_features", "input_values", "audio_input_features"),
 }

@@ -1,0 +1,43 @@
+"""Architectures, a bare config and the decode step, on each real release with its own transformers."""
+
+import json
+
+import pytest
+
+from benchmarks.architecture_results import source_of
+from probe.contract import ModelKind, ModelSource, Verdict
+from tests.support.cases import CASES
+
+pytestmark = pytest.mark.releases
+
+ONE_OF_EACH_KIND = ["bert", "mixtral:causal-lm", "t5:seq2seq-lm", "vit", "whisper", "patchtst", "llava"]
+BEFORE_QWEN3 = ("2.1.2", "2.2.2", "2.3.1")
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_KIND)
+def test_each_kind_of_model_is_built_and_reaches_the_backend(release_bench, name):
+    # fx is in every release, and gives up soonest.
+    outcome = release_bench.run(source_of(name), "fx")
+    assert outcome.verdict in (Verdict.FAIL, Verdict.PASS), outcome.summary
+    assert any(step.startswith("weights: random") for step in outcome.recipe.steps)
+    assert not any(step.startswith("not run") for step in outcome.recipe.steps)
+
+
+def test_a_decode_step_is_made_with_the_releases_own_cache(release_bench):
+    outcome = release_bench.run(source_of("llama:causal-lm"), "fx", "decode")
+    assert "input_ids=int64[2, 1]" in outcome.recipe.call
+    assert "cache: filled by an eager run over 14 tokens" in outcome.recipe.steps
+
+
+def test_an_8b_config_is_built_at_full_size_or_is_unavailable_before_qwen3(release_bench):
+    config = {**json.loads((CASES / "qwen3_8b_config.json").read_text()), "num_hidden_layers": 2}
+    source = ModelSource(ModelKind.CONFIG, entry="config.json")
+    outcome = release_bench.run(source, "dynamo", "full_size", files={"config.json": json.dumps(config)})
+    if release_bench.release in BEFORE_QWEN3:
+        assert (outcome.verdict, "no architecture 'qwen3'" in outcome.summary) == (Verdict.UNAVAILABLE, True)
+        return
+    assert "weights: none; 1,630,556,672 parameters in bfloat16 on the meta device" in outcome.recipe.steps
+    # Whether transformers 4 can be captured without weights is the backend's matter.
+    if release_bench.release == "2.16.0":
+        assert outcome.verdict is Verdict.UNVERIFIED, outcome.summary
+        assert "[2, 14, 151936]" in {node.shape for node in outcome.graphs[0].nodes}
