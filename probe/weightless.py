@@ -18,7 +18,7 @@ def capture_without_weights(strategy: Strategy, task: Task, made: Copy) -> None:
         _capture(strategy, task)
     except Exception:
         if strategy.traits.just_in_time:
-            raise
+            torch._dynamo.reset()
     else:
         return
     mode = needs.feature("torch._subclasses.fake_tensor", "FakeTensorMode")(allow_non_fake_inputs=True)

@@ -37,7 +37,5 @@ def test_an_8b_config_is_built_at_full_size_or_is_unavailable_before_qwen3(relea
         assert (outcome.verdict, "no architecture 'qwen3'" in outcome.summary) == (Verdict.UNAVAILABLE, True)
         return
     assert "weights: none; 1,630,556,672 parameters in bfloat16 on the meta device" in outcome.recipe.steps
-    # Whether transformers 4 can be captured without weights is the backend's matter.
-    if release_bench.release == "2.16.0":
-        assert outcome.verdict is Verdict.UNVERIFIED, outcome.summary
-        assert "[2, 14, 151936]" in {node.shape for node in outcome.graphs[0].nodes}
+    assert outcome.verdict is Verdict.UNVERIFIED, outcome.summary
+    assert "[2, 14, 151936]" in {node.shape for node in outcome.graphs[0].nodes}
