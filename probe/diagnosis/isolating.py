@@ -122,7 +122,9 @@ class SubmoduleCopies(NotingCopies):
         else:
             lines.append("return seen[number]")
         definitions = [f"submodule = {expression}", function("inputs_of_submodule(call, number=0)", lines)]
-        self.scene = dataclasses.replace(self.scene, definitions=definitions, target="submodule", parameters=None)
+        self.scene = dataclasses.replace(
+            self.scene, definitions=definitions, target="submodule", parameters=None, loose_weights=[]
+        )
 
 
 def _copied(call: Call) -> Call:

@@ -120,7 +120,10 @@ class CheckWriter:
 
     def _gradients(self) -> list[str]:
         sources = self.scene.parameters if self.scene.parameters is not None else ["*owner.parameters()"]
-        sources = [*sources, *["*values_in((args, kwargs))"] * self.input_gradients]
+        loose = self.scene.loose_weights
+        if self._needs_owner:
+            loose = [re.sub(r"(?<![\w.])model\b", "owner", name, count=1) for name in loose]
+        sources = [*sources, *loose, *["*values_in((args, kwargs))"] * self.input_gradients]
         return [
             f'sources = [item for item in [{", ".join(sources)}] if getattr(item, "requires_grad", False)]',
             'outputs = [item.flatten() for item in values_in(output) if getattr(item, "requires_grad", False)]',

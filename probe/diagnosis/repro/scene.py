@@ -41,6 +41,8 @@ class Scene:
     conversion: str = ""
     # Expressions, for a model that is a function, that give its parameters.
     parameters: list[str] | None = None
+    # Expressions for the tensors that are trained though no module has registered them.
+    loose_weights: list[str] = field(default_factory=list)
     # The generators beside torch's that the script uses.
     generators: list[str] = field(default_factory=list)
     # Whether running the repro's own file again gives an independent model.
@@ -106,6 +108,8 @@ class Notes:
             scene.watched = self._watched()
         if not isinstance(made.model, torch.nn.Module):
             scene.parameters = [f"*{root}.parameters()" for root in places.roots(names)]
+        loose = places.loose_tensors(names)
+        scene.loose_weights = [name for name, item in loose.items() if item.requires_grad and item.is_leaf]
         return scene
 
     def _modes(self, made: Copy) -> list[str]:
