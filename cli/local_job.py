@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from app.errors import UnavailableError
 from app.services import chosen_cells, jobs, results, submission
 from app.services.jobs import JobView
 from app.services.requests import JobRequest
@@ -26,6 +27,8 @@ class LocalJob:
     if_interrupted = "Run the same command again, or `canitrace serve`, to finish it."
 
     def view(self) -> JobView:
+        if self.database.disk_error:
+            raise UnavailableError(f"{self.database.disk_error}. Make some room. {self.if_interrupted}")
         with self.database.read() as session:
             return jobs.view(session, self.id)
 

@@ -31,6 +31,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
         self._writer = self.engine.execution_options(writes=True)
+        # Servers wait for room to be made. A command that someone is waiting for ends with this instead.
+        self.disk_error: DatabaseUnavailableError | None = None
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -40,8 +42,13 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits at the end. On SQLite it shuts out every other writer, so do nothing slow inside."""
-        with _outages_named(), Session(self._writer, expire_on_commit=False) as session, session.begin():
-            yield session
+        try:
+            with _outages_named(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+                yield session
+        except DatabaseUnavailableError as error:
+            if getattr(getattr(error.__cause__, "orig", None), "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                self.disk_error = error
+            raise
 
     def close(self) -> None:
         self.engine.dispose()

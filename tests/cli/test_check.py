@@ -125,3 +125,27 @@ def family_once_asleep(pid):
         return family if any(member.name() == "sleep" for member in family) else None
     except psutil.NoSuchProcess:
         return None
+
+
+def test_a_disk_that_fills_during_a_job_is_named_and_the_same_command_then_finishes_it(project):
+    """The home is on a small disk that only this shell sees. It is filled once the cell has begun."""
+    (project / "slow.py").write_text(
+        f"import pathlib, time\nhere = pathlib.Path({str(project)!r})\n(here / 'begun').touch()\n"
+        f"while not (here / 'filled').exists(): time.sleep(0.05)\n{SCRIPT}"
+    )
+    steps = """
+        "$@" 2>first.err & check=$!
+        until [ -e begun ]; do sleep 0.05; done
+        cat /dev/zero >disk/filler; touch filled
+        wait $check; echo $? >first.status
+        rm disk/filler
+        "$@"
+    """
+    (disk := project / "disk").mkdir()
+    small_disk = ["bwrap", "--dev-bind", "/", "/", "--die-with-parent", "--size", "20000000", "--tmpfs", disk]
+    command = [*small_disk, "sh", "-c", steps, "-", CANITRACE, "check", "slow.py", *HERE, "--backend", "fx", "--json"]
+    settings = variables(disk, cold=1, sandbox="off")
+    finished = subprocess.run(command, cwd=project, env=settings, capture_output=True, text=True, timeout=600)
+    assert (project / "first.status").read_text() == "3\n"
+    assert "disk is full. Make some room." in (project / "first.err").read_text()
+    assert (json.loads(finished.stdout)["job"], results_of(finished)[0]["verdict"]) == (1, "pass")
