@@ -89,7 +89,9 @@ def prove(full_size: Blueprint, *, without: tuple[str, ...] = ()) -> Proof:
 def run(model: Any, inputs: Inputs) -> Any:
     with seeded(), torch.no_grad():
         output = model(**copy.deepcopy(inputs))
-    if any(tensor.isnan().any() for tensor in tensors_in(output)):
+    # Some models answer a call without labels with a loss over nothing, which is NaN.
+    answers = {name: value for name, value in output.items() if name != "loss"} if isinstance(output, dict) else output
+    if any(tensor.isnan().any() for tensor in tensors_in(answers)):
         raise ValueError("The output holds NaN.")
     return output
 
