@@ -6,11 +6,21 @@ from app.rules.diagnosis.findings import Findings, Step, Workaround
 from app.services import diagnoses, diagnosing, graphs, queue, repros
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import Settings
-from probe.contract import Backend, Scenario, Verdict
+from probe.contract import Backend, Experiment, Scenario, Verdict
 from tests.support.repros import runner_on, subject_of
 from tests.support.store import claim_next
 from workers.diagnosing import Patient, diagnose
+from workers.probing.batch import Variation
 from workers.probing.limits import Limits
+
+LLAMA = """
+    import torch
+    from transformers import LlamaConfig, LlamaModel
+    sizes = dict(vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=2)
+    model = LlamaModel(LlamaConfig(**sizes)).eval()
+    def inputs():
+        return (torch.arange(6).reshape(2, 3),), {"use_cache": True}
+"""
 
 
 def diagnosed(bench, model, backend, scenario="default", *, files=None, budget=1800, timeout=600, outcome=None):
@@ -38,3 +48,9 @@ def store_diagnosis(database, result_id, findings, captured=()):
     with database.write() as session:
         diagnoses.record(session, claim, result_id, findings, [graphs.pack(graph) for graph in captured])
         queue.finish(session, claim)
+
+
+def with_workarounds(bench, model, backend, *names):
+    subject = subject_of(bench, model)
+    with runner_on(bench, subject.source, subject.files) as runner:
+        return runner.vary(Backend(backend), Scenario.DEFAULT, Variation(Experiment(workarounds=names))).outcome

@@ -2,11 +2,9 @@
 
 import textwrap
 
-from probe.contract import Backend, Experiment, Outcome, Scenario, Verdict
-from tests.support.diagnoses import diagnosed
+from probe.contract import Outcome, Verdict
+from tests.support.diagnoses import LLAMA, diagnosed, with_workarounds
 from tests.support.processes import canitrace
-from tests.support.repros import runner_on, subject_of
-from workers.probing.batch import Variation
 
 BLOCKS = """
     import torch
@@ -37,14 +35,6 @@ BLOCKS = """
     def inputs():
         return (torch.randn(2, 3),), {}
 """
-LLAMA = """
-    import torch
-    from transformers import LlamaConfig, LlamaModel
-    sizes = dict(vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=2)
-    model = LlamaModel(LlamaConfig(**sizes)).eval()
-    def inputs():
-        return (torch.arange(6).reshape(2, 3),), {"use_cache": True}
-"""
 ENCODER = """
     import torch
     layer = torch.nn.TransformerEncoderLayer(8, 2, dim_feedforward=8, batch_first=True)
@@ -56,12 +46,6 @@ ENCODER = """
 
 def blocks(*inners):
     return f"{textwrap.dedent(BLOCKS)}\nmodel = nn.Sequential({', '.join(f'Block({inner}())' for inner in inners)})\n"
-
-
-def with_workarounds(bench, model, backend, *names):
-    subject = subject_of(bench, model)
-    with runner_on(bench, subject.source, subject.files) as runner:
-        return runner.vary(Backend(backend), Scenario.DEFAULT, Variation(Experiment(workarounds=names))).outcome
 
 
 def test_the_culprit_and_the_fault_behind_it_are_named_and_each_repro_is_confirmed(bench):
