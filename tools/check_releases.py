@@ -78,7 +78,7 @@ def main() -> int:
     with ThreadPoolExecutor(min(usable_cores(), 3)) as pool:
         list(pool.map(run.check, chosen_releases()))
     if run.checked:
-        run.pytest("across releases", "not one_release", run.checked)
+        run.pytest("across releases", "not one_release", [each for each in chosen_releases() if each in run.checked])
     print(f"Checked: {', '.join(run.checked) or 'no release'}")
     for release, reason in run.left_out.items():
         print(f"LEFT OUT: {release}, because {reason}")
