@@ -78,9 +78,12 @@ def _main(repro: Repro) -> str:
             "",
             "signal.signal(signal.SIGALRM, watch_memory)",
             "signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)",
-            "reproduce()",
+            "try:",
+            "    reproduce()",
+            "finally:",
+            # Left running, it would kill the interpreter as that shuts down.
+            "    signal.setitimer(signal.ITIMER_REAL, 0)",
             "watch_memory()",
-            "signal.setitimer(signal.ITIMER_REAL, 0)",
             lines[-1],
         ]
     return 'if __name__ == "__main__":\n' + textwrap.indent("\n".join(lines), "    ")
