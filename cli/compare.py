@@ -12,9 +12,9 @@ from app.rules.changes import ChangeKind
 from app.rules.text import counted
 from app.services import environments, submission
 from app.services.requests import JobRequest, parse
-from app.services.sweeping import comparisons, pairings
+from app.services.sweeping import comparisons, follow_ups
 from app.services.sweeping.comparisons import Comparison
-from app.services.sweeping.pairings import FollowUp, Scope
+from app.services.sweeping.side_by_side import FollowUp, Scope
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import Settings, load_settings
 from app.store.database import Database, open_database
@@ -54,7 +54,7 @@ def compare(
             only = {"backend": _at_most_one(backends), "scenario": _at_most_one(scenarios), "device": device}
             scope = parse(Scope, before=specs[0], after=specs[1], **only)
         for follow_up in [FollowUp.CONFIRM, FollowUp.BLAME] if blame else [FollowUp.CONFIRM]:
-            finish(settings, database, pairings.follow_up(database, settings, LOCAL_ADMIN, scope, follow_up, timeout))
+            finish(settings, database, follow_ups.start(database, settings, LOCAL_ADMIN, scope, follow_up, timeout))
         with database.read() as session:
             found = comparisons.compare(session, scope, list(ChangeKind), limit=None)
     if as_json:

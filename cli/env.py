@@ -11,7 +11,7 @@ import typer
 from probe.contract import Device
 
 if TYPE_CHECKING:
-    from app.services.environments import InstallationView, TrackView
+    from app.services.environments.listing import InstallationView, TrackView
     from app.settings import Settings
     from app.store.database import Database
     from workers.interpreter import Wanted
@@ -28,7 +28,7 @@ def list_environments(as_json: Annotated[bool, typer.Option("--json", help="Prin
     from rich.console import Console
     from rich.table import Column, Table
 
-    from app.services.environments import list_tracks
+    from app.services.environments.listing import list_tracks
     from app.settings import load_settings
     from app.store.database import open_database
 
@@ -89,7 +89,7 @@ def _build(settings: "Settings", database: "Database", wanted: "Wanted", name: s
     from rich.console import Console
     from rich.text import Text
 
-    from app.services.environments import installations
+    from app.services.environments.listing import installations
     from app.store.tables.environments import InstallationState
     from workers.environments import Environments
 

@@ -12,9 +12,10 @@ from app.errors import BadInputError, NotFoundError
 from app.rules.graphs import operators
 from app.rules.graphs.diff import Edit
 from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
-from app.services import graph_diffs, graph_views, graphs
-from app.services.graph_diffs import GraphDiff
-from app.services.graph_views import Capture, NodeFilter
+from app.services import graphs
+from app.services.graphs import diffs, views
+from app.services.graphs.diffs import GraphDiff
+from app.services.graphs.views import Capture, NodeFilter
 from app.services.requests import parse
 from cli.local import transaction
 from probe.contract import Graph
@@ -49,9 +50,9 @@ def graph(
         raise BadInputError("--diff and --format code go with neither each other nor --module, --search and --counts.")
     with transaction() as session:
         if diff is not None:
-            compared = graph_diffs.compare(session, result_id, diff).require_graphs()
+            compared = diffs.compare(session, result_id, diff).require_graphs()
         else:
-            result = graph_views.capture(session, result_id)
+            result = views.capture(session, result_id)
             found = [graphs.load(session, each.id) for each in result.graphs]
     if diff is not None:
         typer.echo(_diff(compared, form), nl=form is not Format.CSV)
@@ -59,7 +60,7 @@ def graph(
     if not found:
         raise NotFoundError(f"Result {result_id} has no graph. It is {result.verdict}: {result.summary}")
     if module or search:
-        found = [graph_views.matching(each, parse(NodeFilter, q=search, module=module)) for each in found]
+        found = [views.matching(each, parse(NodeFilter, q=search, module=module)) for each in found]
     if form is Format.CSV and result.workaround:
         typer.echo(_heading(result), err=True)
     typer.echo((_counts if counts else _nodes)(result, found, form), nl=form is not Format.CSV)
@@ -91,7 +92,7 @@ def _diff(found: GraphDiff, form: Format) -> str:
     if form is Format.JSON:
         return found.model_dump_json()
     if form is Format.CSV:
-        return to_csv([graph_diffs.CSV_COLUMNS, *found.rows()])
+        return to_csv([diffs.CSV_COLUMNS, *found.rows()])
     lines = [_heading(found.before, "# from"), _heading(found.after, "# to"), found.summary]
     for module in found.modules:
         lines += ["", (module.module or "(top level)") + f", {module.repeats} alike" * (module.repeats > 1)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from app.errors import CanitraceError
 from app.services.sweeping import definitions
-from app.services.sweeping.definitions import SweepRequest
+from app.services.sweeping.requests import SweepRequest
 from app.services.sweeping.scheduler import Scheduler
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import Settings

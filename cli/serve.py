@@ -13,7 +13,8 @@ import typer
 
 from app import logs
 from app.errors import BadInputError, CanitraceError, UnavailableError
-from app.services import demo, environments, tokens
+from app.services import demo, tokens
+from app.services.environments import listing
 from app.services.wakeups import Wakeups
 from app.settings import Settings, load_settings
 from app.store.database import Database, open_database
@@ -106,7 +107,7 @@ def _queue_demo(settings: Settings, database: Database, wake: Wake) -> None:
                 return
         plan = demo.plan(database, settings)
         with database.read() as session:
-            missing = [t.environment for t in plan.tracks if environments.needs_download(session, t.environment_id)]
+            missing = [t.environment for t in plan.tracks if listing.needs_download(session, t.environment_id)]
         if missing:
             listed = "".join(f"\n  torch {each.torch} with transformers {each.transformers}" for each in missing)
             print(

@@ -11,7 +11,7 @@ from app.errors import BadInputError
 from app.rules.hub_ids import is_hub_url
 from app.rules.saved_text import decode
 from app.rules.text import one_line
-from app.services.sweeping.definitions import SweepRequest
+from app.services.sweeping.requests import SweepRequest
 from app.settings import Settings
 from cli.model_arguments import ModelOptions, model_requests
 from cli.project_files import read_file

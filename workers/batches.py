@@ -15,7 +15,7 @@ from app.errors import CanitraceError, DatabaseUnavailableError
 from app.rules.diagnosis.findings import Findings
 from app.rules.text import one_line
 from app.services import diagnoses, expansion, graphs, hub, models, queue, recording, repros
-from app.services.commands import CancelledError
+from app.services.environments.commands import CancelledError
 from app.services.queue import Claim
 from app.services.recording import Finished
 from app.services.sources.draft import Draft

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from app.errors import BadInputError
-from app.rules.pairs import OLDEST_TORCH
+from app.rules.companions import OLDEST_TORCH
 from app.rules.requirements import parse_requirement, parse_requirements, requirement_name
 
 MAX_LENGTH = 1000

@@ -8,7 +8,8 @@ from app.errors import unknown
 from app.rules import scripts
 from app.rules.requirements import parse_requirements, requirement_name
 from app.rules.specs import Spec, SpecKind, parse_spec
-from app.services import environments, suites
+from app.services import suites
+from app.services.environments import listing
 from app.services.requests import JobRequest, ModelRequest
 from app.store.tables.environments import Installation, InstallationState, Pin, Track
 from probe.contract import DEFAULT_BACKENDS, Scenario
@@ -62,7 +63,7 @@ def _environment_download(session: Session, spec: Spec, tracks: dict[str, Track]
         if spec.kind is SpecKind.TRACK:
             raise unknown("environment", spec.name, dict.fromkeys([*tracks, "latest", "nightly"]))
         return None if spec.interpreter else Download(what=f"the environment {spec.name}", is_environment=True)
-    if not environments.needs_download(session, track.environment_id):
+    if not listing.needs_download(session, track.environment_id):
         return None
     pins = session.scalars(select(Pin).where(Pin.environment_id == track.environment_id))
     size = max((sum(filter(None, pin.sizes.values())) for pin in pins), default=0)

@@ -1,20 +1,19 @@
-"""New jobs for a model that is already stored: a result's cell again, or cells that have not been run."""
+"""New jobs for a stored model: a result's cell again, its diagnosis, or cells that have not been run."""
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, NotFoundError
-from app.services import models, submission
+from app.errors import BadInputError
+from app.services import diagnoses, models, results, submission
 from app.services.requests import BackendName, DeviceName, ScenarioName
 from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.tables.environments import Track
 from app.store.tables.jobs import Batch, Cell, Job, Lane
 from app.store.tables.models import Revision
-from app.store.tables.results import Result
 from app.store.tables.tokens import Role
-from probe.contract import Device, Scenario
+from probe.contract import FINDINGS, Device, Scenario
 
 
 class CellsRequest(BaseModel):
@@ -29,9 +28,7 @@ class CellsRequest(BaseModel):
 def run_again(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
     """A new job for the same cell: the same revision in the same environment, reusing nothing."""
     actor.require(Role.SUBMITTER, "run a cell again")
-    result = session.get(Result, result_id)
-    if result is None:
-        raise NotFoundError(f"There is no result {result_id}.")
+    result = results.find(session, result_id)
     its_lanes = select(Lane).join(Batch).join(Cell).where(Cell.result_id == result.id)
     lane = session.scalar(its_lanes.order_by(Cell.id).limit(1))
     if lane is None:
@@ -46,6 +43,22 @@ def run_again(session: Session, settings: Settings, actor: Actor, result_id: int
         fresh=True,
     )
     return _enqueue_stored(session, settings, actor, plan, result.revision)
+
+
+def diagnose(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
+    """Gives the job that does it. Its one cell already has this result, so the matrix stays as it is."""
+    actor.require(Role.SUBMITTER, "diagnose a result")
+    result = results.find(session, result_id)
+    if result.verdict not in FINDINGS:
+        raise BadInputError(f"Result {result_id} is {result.verdict}, so there is nothing to diagnose.")
+    if job_id := diagnoses.job_under_way(session, result_id):
+        return job_id
+    job = session.get_one(Job, run_again(session, settings, actor, result_id))
+    job.diagnose, job.title = True, f"Diagnosis of {result.revision.model.name}"
+    # No interrupted `check` may take this job for its own.
+    job.request_digest = f"diagnosis of {result_id}"
+    session.connection().execute(update(Cell).where(Cell.job_id == job.id).values(result_id=result_id, reused=True))
+    return job.id
 
 
 def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int, request: CellsRequest) -> int:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from uv import find_uv_bin
 
-from app.services.index_settings import uv_environment
+from app.services.environments.index_settings import uv_environment
 from probe.contract import ModelKind, ModelSource
 from tests.support.cases import CASES, EXPECTED
 from tests.support.processes import EXAMPLES, canitrace, results_of

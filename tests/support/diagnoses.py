@@ -3,7 +3,7 @@
 from functools import partial
 
 from app.rules.diagnosis.findings import Findings, Step, Workaround
-from app.services import diagnoses, diagnosing, graphs, queue, repros
+from app.services import diagnoses, graphs, queue, repros, running
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import Settings
 from probe.contract import Backend, Experiment, Scenario, Verdict
@@ -43,7 +43,7 @@ def store_diagnosis(database, result_id, findings, captured=()):
     """`findings` may be just the name of a workaround that passes. No other batch may be queued."""
     findings = passing_with(findings) if isinstance(findings, str) else findings
     with database.write() as session:
-        diagnosing.request(session, Settings(), LOCAL_ADMIN, result_id)
+        running.diagnose(session, Settings(), LOCAL_ADMIN, result_id)
     claim = claim_next(database)
     with database.write() as session:
         diagnoses.record(session, claim, result_id, findings, [graphs.pack(graph) for graph in captured])

@@ -9,7 +9,7 @@ from app.services.requests import parse
 from app.services.sweeping import bisect_reports, bisects, changes, definitions, runs, views
 from app.services.sweeping.bisects import BisectRequest
 from app.services.sweeping.changes import ChangeFilter
-from app.services.sweeping.definitions import SweepRequest
+from app.services.sweeping.requests import SweepRequest
 from app.services.sweeping.scheduler import Scheduler
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.environments import Environment

@@ -6,29 +6,23 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import sqlalchemy as sa
 
-from app.errors import CanitraceError, UnavailableError
-from app.services import interpreters
-from app.services.commands import Commands
-from app.services.interpreters import Inspection
-from app.services.uv import Uv, os_errors_named
+from app.errors import CanitraceError
+from app.services.environments import interpreters
+from app.services.environments.commands import Commands
+from app.services.environments.interpreters import Inspection
+from app.services.environments.uv import Uv, os_errors_named
 from app.settings import Settings
 from app.store.database import Database
-from app.store.tables.environments import Environment, Installation, InstallationState, Pin
+from app.store.tables.environments import Environment
 from workers.children import spawn
-from workers.environments.budget import Budget
-from workers.environments.builder import Builder
 from workers.environments.catalogue import Catalogue, Layers, NotPinnedError
 from workers.environments.folders import Folders, Marker
-from workers.environments.plans import PLATFORM, Plan, digest
+from workers.environments.plans import Plan, digest
 from workers.environments.progress import Progress, forget_missing
+from workers.environments.stock import NotBuiltError, Stock
 from workers.interpreter import Contents, Interpreter, Wanted
 
-# One build at a time on a disk: the first is ready sooner, and the budget is reckoned on folders that hold still.
-_BUILD_LOCK = "build"
-
-
-class NotBuiltError(UnavailableError):
-    """The environment was never built, or was evicted before it could be used."""
+__all__ = ["Environments", "NotBuiltError"]
 
 
 class Environments:
@@ -41,8 +35,7 @@ class Environments:
         self._folders = Folders(settings.environments_folder)
         uv = Uv(settings, self._commands)
         self._catalogue = Catalogue(uv, database, self._folders, source_builds=settings.allow_source_builds)
-        self._builder = Builder(uv, database, self._folders, source_builds=settings.allow_source_builds)
-        self._budget = Budget(self._folders, settings.disk_budget_gb * 1e9, uv.own_cache)
+        self._stock = Stock(settings, database, host, uv, self._folders)
         self._reported: set[tuple[int, str, int]] = set()
 
     def describe(self, wanted: Wanted) -> Contents:
@@ -82,7 +75,7 @@ class Environments:
                 progress = Progress(self._database, self._host, wanted.environment_id, plan)
                 try:
                     with os_errors_named(f"install {plan.title}"):
-                        if not self._build_folder(plan, layers, progress, may_evict):
+                        if not self._stock.add(plan, layers, progress, may_evict):
                             return False
                 except CanitraceError as error:
                     progress.failed(str(error))
@@ -119,61 +112,16 @@ class Environments:
     def sync(self) -> None:
         """Makes this host's installations match its disk, and deletes the idle folders of removed environments."""
         with os_errors_named("tidy the environments"):
-            with self._folders.lock(_BUILD_LOCK, fcntl.LOCK_EX | fcntl.LOCK_NB) as nobody_builds:
-                if nobody_builds:
-                    self._tidy()
+            self._stock.tidy()
             markers = self._folders.markers()
         forget_missing(self._database, self._host, markers.keys())
-        for environment_id, name in self._pinned_folders():
+        for environment_id, name in self._stock.pinned_folders():
             if name in markers:
                 self._report(environment_id, markers[name].plan, markers[name])
 
     def cancel(self) -> None:
         """For shutdown: ends running builds at once, and refuses new ones."""
         self._commands.cancel()
-
-    def _build_folder(self, plan: Plan, layers: Layers, progress: Progress, may_evict: bool) -> bool:
-        name, keep = plan.folder_name, [each.folder_name for each in layers.plans]
-        with self._alone(_BUILD_LOCK):
-            if self._folders.marker(name):
-                return True
-            if not may_evict and self._budget.would_evict_for(plan, keep):
-                return False
-            with self._evictions_recorded():
-                self._budget.make_room_for(plan, keep)
-            if plan.extras and not layers.python.exists():
-                raise NotBuiltError(f"Cannot install {plan.title}: its environment is no longer on this worker.")
-            progress.expect(self._budget.missing_wheels(plan))
-            try:
-                with self._alone(name):
-                    marker = self._builder.build(plan, layers.python if plan.extras else None, progress)
-            except UnavailableError as error:
-                # Otherwise the wheels that did arrive stay, to spare the next attempt their download.
-                if "disk is full" in str(error):
-                    self._budget.sweep_cache()
-                raise
-            progress.ready(marker.size_bytes)
-            if may_evict:
-                with self._evictions_recorded():
-                    self._budget.trim(keep)
-        return True
-
-    @contextmanager
-    def _evictions_recorded(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            forget_missing(self._database, self._host, self._folders.markers().keys())
-
-    @contextmanager
-    def _alone(self, lock: str) -> Iterator[None]:
-        """Polls, because a blocking wait could not be cancelled."""
-        while True:
-            with self._folders.lock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) as held:
-                if held:
-                    yield
-                    return
-            self._commands.pause()
 
     def _hold(self, plan: Plan, held: ExitStack) -> Marker:
         name = plan.folder_name
@@ -200,24 +148,3 @@ class Environments:
         if key not in self._reported:
             Progress(self._database, self._host, environment_id, plan).ready(marker.size_bytes)
             self._reported.add(key)
-
-    def _pinned_folders(self) -> list[tuple[int, str]]:
-        with self._database.read() as session:
-            pins = session.scalars(sa.select(Pin).where(Pin.variant.startswith(f"{PLATFORM}/"))).all()
-        bases = [pin for pin in pins if "torch" in pin.packages]
-        return [(pin.environment_id, Plan(pin.python, pin.packages).folder_name) for pin in bases]
-
-    def _tidy(self) -> None:
-        """Under the build lock, so a row that says "building", or a folder with no marker, is a killed process's."""
-        here = Installation.host == self._host
-        with self._database.write() as session:
-            session.execute(sa.delete(Installation).where(here, Installation.state != InstallationState.READY))
-            rows = session.execute(sa.select(Installation.folder, Environment.removed).join(Environment).where(here))
-            uses = rows.all()
-        wanted = {name for name, removed in uses if not removed} | {name for _, name in self._pinned_folders()}
-        removed = {name for name, _ in uses} - wanted
-        for name in self._folders.names():
-            if name in removed:
-                self._budget.evict(name)
-            elif self._folders.marker(name) is None:
-                self._folders.delete_if_idle(name)

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from app.errors import NotFoundError
 from app.rules.requirements import parse_requirements
-from app.services import interpreters
-from app.services.interpreters import Inspection
-from app.services.uv import Uv
+from app.services.environments import interpreters
+from app.services.environments.interpreters import Inspection
+from app.services.environments.uv import Uv
 from app.store.database import Database, upsert
 from app.store.tables.environments import Environment, Pin
 from workers.environments.extras import Base, already_met, pin_extras

@@ -13,10 +13,10 @@ from packaging.version import InvalidVersion, Version
 from sqlalchemy.exc import NoResultFound
 
 from app.errors import BadInputError, NotFoundError, UnavailableError
-from app.rules.pairs import companions
+from app.rules.companions import companions
 from app.rules.requirements import PrivateWheel, parse_requirement, private_wheel
 from app.rules.uv_messages import NoSolutionError
-from app.services.uv import Uv, channel_of, os_errors_named
+from app.services.environments.uv import Uv, channel_of, os_errors_named
 from app.store import blobs
 from app.store.database import Database
 from workers.environments.pinning import plan_of, resolver_options, torch_constraints

@@ -10,11 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from app.errors import BadInputError, NotFoundError, UnavailableError
-from app.rules.pairs import companions, suitable_pythons
+from app.rules.companions import companions, suitable_pythons
 from app.rules.requirements import requirement_name
 from app.rules.uv_messages import NoSolutionError
-from app.services.releases import newest_first, pythons_of
-from app.services.uv import Resolved, Uv, channel_of
+from app.services.environments.releases import newest_first, pythons_of
+from app.services.environments.uv import Resolved, Uv, channel_of
 from app.store.tables.environments import Environment
 from probe.contract import Device
 from workers.environments.plans import PLATFORM, Plan, digest

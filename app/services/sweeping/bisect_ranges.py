@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from app.errors import BadInputError
 from app.rules.bisecting import Candidate, Trial
-from app.rules.pairs import companions
+from app.rules.companions import companions
 from app.rules.specs import check_supported
-from app.services import environments, releases
+from app.services.environments import listing, releases
 from app.services.sweeping import pairs
 from app.settings import Settings
 from app.store.database import Database
@@ -54,7 +54,7 @@ def with_what_is_at_hand(session: Session, bisect: Bisect, plain: Sequence[Candi
     at_hand = [
         Trial(*(pair if bisect.package == "torch" else pair[::-1]))
         for pair, track in pairs.known(session).items()
-        if track.environment_id in stored or not environments.needs_download(session, track.environment_id)
+        if track.environment_id in stored or not listing.needs_download(session, track.environment_id)
     ]
     marked = []
     for each in plain:

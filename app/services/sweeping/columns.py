@@ -9,8 +9,9 @@ from sqlalchemy import select
 
 from app.errors import BadInputError, CanitraceError, DatabaseUnavailableError, UnavailableError, unknown
 from app.rules.specs import SpecKind, parse_spec
-from app.services import environments, interpreters, limits, releases
-from app.services.resolution import look_up_pair
+from app.services import environments, limits
+from app.services.environments import interpreters, releases
+from app.services.environments.resolution import look_up_pair
 from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.database import Database

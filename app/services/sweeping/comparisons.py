@@ -15,7 +15,7 @@ from app.rules.text import counted
 from app.services.filters import MOST_ON_A_PAGE
 from app.services.sweeping import observations
 from app.services.sweeping.observations import Brief, CellName
-from app.services.sweeping.pairings import FollowUp, Pairing, Row, Scope
+from app.services.sweeping.side_by_side import FollowUp, Row, Scope, SideBySide
 from app.store.tables.environments import Track
 from app.store.tables.models import Model, Revision
 from app.store.tables.results import Setup
@@ -77,29 +77,29 @@ def compare(
     session: Session, scope: Scope, kinds: Collection[ChangeKind | None], limit: int | None, offset: int = 0
 ) -> Comparison:
     """The most pressing first. Among `kinds`, None stands for cells that are the same on both sides."""
-    pairing = Pairing(session, scope)
-    rows, tally = pairing.rows, Counter(row.kind for row in pairing.rows)
+    both = SideBySide(session, scope)
+    rows, tally = both.rows, Counter(row.kind for row in both.rows)
     names = dict(session.execute(select(Revision.id, Model.name).join(Model)).all())
     shown = [row for row in rows if row.kind in kinds]
     shown.sort(key=lambda row: (EVERYTHING.index(row.kind), names[row.cell.revision_id], row.cell))
     page = shown[offset : None if limit is None else offset + limit]
     lost = sum(row.kind is ChangeKind.REMOVED and row.before.side.verdict in WORKING for row in rows if row.before)
     compared = len(rows) - tally[ChangeKind.NOT_COMPARABLE]
-    to_run = {each: len(pairing.cells_for(each)) for each in FollowUp}
+    to_run = {each: len(both.cells_for(each)) for each in FollowUp}
     return Comparison(
-        before=_column(pairing.before),
-        after=_column(pairing.after),
+        before=_column(both.before),
+        after=_column(both.after),
         answer=_answer(compared, tally[ChangeKind.REGRESSED], lost, to_run[FollowUp.MISSING]),
         blocking=tally[ChangeKind.REGRESSED] + lost,
         compared=compared,
         same=tally[None],
         counts={kind: tally[kind] for kind in ChangeKind if tally[kind]},
         packages=_package_changes(session, rows),
-        both_changed=bool(pairing.mixed_pairs),
+        both_changed=bool(both.mixed_pairs),
         to_run=to_run,
         total=len(shown),
         cells=[
-            cell for start in range(0, len(page), 1000) for cell in _cells(session, pairing, page[start : start + 1000])
+            cell for start in range(0, len(page), 1000) for cell in _cells(session, both, page[start : start + 1000])
         ],
     )
 
@@ -118,7 +118,7 @@ def _column(track: Track) -> Column:
     return Column(name=track.name, torch=track.environment.torch, transformers=track.environment.transformers)
 
 
-def _cells(session: Session, pairing: Pairing, rows: list[Row]) -> Iterable[ComparedCell]:
+def _cells(session: Session, both: SideBySide, rows: list[Row]) -> Iterable[ComparedCell]:
     results = observations.load(session, (side.result_id for row in rows for side in (row.before, row.after) if side))
     for row in rows:
         before, after = (results[side.result_id] if side else None for side in (row.before, row.after))
@@ -126,10 +126,10 @@ def _cells(session: Session, pairing: Pairing, rows: list[Row]) -> Iterable[Comp
             **observations.cell_name(next(filter(None, (after, before)))),
             kind=row.kind,
             reason=row.difference.reason if row.difference else None,
-            before=observations.brief(before, pairing.before.name) if before else None,
-            after=observations.brief(after, pairing.after.name) if after else None,
+            before=observations.brief(before, both.before.name) if before else None,
+            after=observations.brief(after, both.after.name) if after else None,
             confirmed=row.confirmed,
-            blame=pairing.blame_for(row),
+            blame=both.blame_for(row),
         )
 
 

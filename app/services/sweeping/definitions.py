@@ -1,82 +1,23 @@
-"""What a sweep is, and making, changing, pausing and removing one."""
+"""Making, changing and pausing a sweep."""
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Annotated, Self
+from collections.abc import Sequence
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError, unknown
-from app.rules.addresses import check_web_address
-from app.rules.schedules import Schedule, check_cron, check_timezone
-from app.rules.text import is_plain_line
+from app.rules.schedules import Schedule
 from app.services import models, submission
-from app.services.requests import JobRequest, ModelRequest
 from app.services.submission import Plan
 from app.services.sweeping import columns
+from app.services.sweeping.requests import NIGHTLY, SweepJob, SweepRequest
 from app.services.tokens import LOCAL_ADMIN, Actor
 from app.settings import Settings
 from app.store.database import Database, clock, upsert
 from app.store.tables.sweeps import ShippedSweep, Sweep
 from app.store.tables.tokens import Role
-
-DEFAULT_SAMPLE = 20
-
-
-def _checked_by(check: Callable[[str], str]) -> AfterValidator:
-    def validate(text: str) -> str:
-        try:
-            return check(text)
-        except BadInputError as error:
-            raise ValueError(str(error)) from error
-
-    return AfterValidator(validate)
-
-
-def _one_line(text: str) -> str:
-    if not 0 < len(text.strip()) <= 200 or not is_plain_line(text):
-        raise BadInputError("A name is one line of 1 to 200 characters.")
-    return text.strip()
-
-
-Name = Annotated[str, _checked_by(_one_line)]
-
-
-class SweepJob(JobRequest):
-    """A job, whose `environments` may also hold `last:N`."""
-
-    models: list[ModelRequest] = Field(default=[])
-    stored_models: list[Name] = Field(default=[], description="Models by name, as they are at each run.")
-
-    @model_validator(mode="after")
-    def _has_a_model(self) -> Self:
-        if not self.models and not self.stored_models:
-            raise ValueError("A sweep needs at least one model in `models` or `stored_models`.")
-        return self
-
-
-class SweepRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: Name
-    cron: Annotated[str, _checked_by(check_cron)] = Field(examples=["0 3 * * *"])
-    timezone: Annotated[str, _checked_by(check_timezone)] = "UTC"
-    job: SweepJob
-    sample: int = Field(default=DEFAULT_SAMPLE, ge=0, le=10_000, description="Unchanged cells to run again each time.")
-    paused: bool | None = Field(default=None, description="Left out, an existing sweep stays as it is.")
-    webhook: Annotated[str, AfterValidator(lambda text: text.strip() and check_web_address(text))] | None = Field(
-        default=None, description="For admins. Left out, it stays as it is; an empty one removes it."
-    )
-
-
-NIGHTLY = SweepRequest(
-    name="nightly",
-    cron="0 3 * * *",
-    job=SweepJob(models=[ModelRequest(suite="examples"), ModelRequest(suite="popular")], environments=["last:4"]),
-)
 
 
 def find(session: Session, id_or_name: int | str, lock: bool = False) -> Sweep:

@@ -7,8 +7,9 @@ from sqlalchemy import Select, and_, select, union
 from sqlalchemy.orm import Session
 
 from app.rules.reviews import CellKey, Evidence, Observation, Place
-from app.services import environments, interpreters, workers
+from app.services import environments, workers
 from app.services.chosen_cells import KEY_COLUMNS, Chosen
+from app.services.environments import interpreters, listing
 from app.services.sweeping.observations import OBSERVED, observation
 from app.settings import Settings
 from app.store.tables.base import now
@@ -69,7 +70,7 @@ def sample(session: Session, run: Run, size: int) -> list[Chosen]:
     if not size:
         return []
     asked = session.scalars(select(Lane.environment_id).where(Lane.job_id == run.job_id).distinct()).all()
-    built = [each for each in asked if not environments.needs_download(session, each)]
+    built = [each for each in asked if not listing.needs_download(session, each)]
     unchanged = _cells(run, Lane.track_id, *KEY_COLUMNS).join(Result, Result.id == Cell.result_id)
     unchanged = unchanged.where(Cell.reused, Seen.result_id == Cell.result_id, Lane.environment_id.in_(built))
     telling = unchanged.where(Result.verdict != Verdict.UNAVAILABLE, Result.created_at < now() - SAMPLE_AGE)

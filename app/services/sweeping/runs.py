@@ -10,7 +10,7 @@ from app.errors import BadInputError, ForbiddenError
 from app.rules.text import one_line
 from app.services import chosen_cells, jobs, submission
 from app.services.sweeping import columns, definitions, reviewing
-from app.services.sweeping.definitions import SweepJob
+from app.services.sweeping.requests import SweepJob
 from app.services.tokens import LOCAL_ADMIN, Actor
 from app.settings import Settings
 from app.store.database import Database, clock, upsert

@@ -13,7 +13,7 @@ from app.services import jobs
 from app.services.jobs import JobView
 from app.services.requests import ModelRequest
 from app.services.sweeping import changes, definitions, webhooks
-from app.services.sweeping.definitions import SweepJob
+from app.services.sweeping.requests import SweepJob
 from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.tables.sweeps import Delivery, Run, RunState, Sweep

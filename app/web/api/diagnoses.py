@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from app.services import diagnosing, repros, results
+from app.services import repros, results, running
 from app.services.tokens import Actor
 from app.web.api.downloads import as_file, download
 from app.web.api.jobs import Accepted
@@ -17,7 +17,7 @@ Culprit = Annotated[str | None, Query(max_length=1000, description="One of the r
 
 def queue_diagnosis(service: Service, actor: Actor, result_id: int) -> int:
     with service.database.write() as session:
-        job_id = diagnosing.request(session, service.settings, actor, result_id)
+        job_id = running.diagnose(session, service.settings, actor, result_id)
     return service.announce(job_id)
 
 

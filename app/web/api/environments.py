@@ -1,9 +1,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from app.services import columns, environments
-from app.services.columns import ColumnRequest
-from app.services.environments import TrackView
+from app.services.environments import columns, listing
+from app.services.environments.columns import ColumnRequest
+from app.services.environments.listing import TrackView
 from app.web.api.paging import Window
 from app.web.auth import Admin
 from app.web.context import Id, Reading, TheService
@@ -18,7 +18,7 @@ class EnvironmentList(BaseModel):
 
 @router.get("", summary="List environments, in version order")
 def list_environments(session: Reading, window: Window) -> EnvironmentList:
-    found = environments.list_tracks(session)
+    found = listing.list_tracks(session)
     return EnvironmentList(environments=window.of(found), next=window.after(found))
 
 

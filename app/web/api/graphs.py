@@ -9,9 +9,10 @@ from app.rules.graphs.operators import OperatorCount
 from app.rules.graphs.sheets import BOXES_ON_A_SHEET
 from app.rules.graphs.wiring import Wiring
 from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
-from app.services import graph_diffs, graph_views, graphs
-from app.services.graph_diffs import GraphDiff
-from app.services.graph_views import Capture, LevelQuery, LevelView, NodeDetail, NodeFilter, NumberedNode, Offset
+from app.services import graphs
+from app.services.graphs import diffs, views
+from app.services.graphs.diffs import GraphDiff
+from app.services.graphs.views import Capture, LevelQuery, LevelView, NodeDetail, NodeFilter, NumberedNode, Offset
 from app.web.api.downloads import as_file, download
 from app.web.api.paging import Limit, next_offset_url, next_url
 from app.web.context import LARGEST_ID, Cursor, Id, Reading
@@ -64,27 +65,27 @@ def get_graph(graph_id: Id, session: Reading) -> Graph:
 
 @router.get("/graphs/{graph_id}/nodes", summary="Search a graph's nodes")
 def list_nodes(graph_id: Id, query: Annotated[NodeQuery, Query()], request: Request, session: Reading) -> NodeList:
-    found, total = graph_views.nodes(graphs.load(session, graph_id), query, query.offset, query.limit)
+    found, total = views.nodes(graphs.load(session, graph_id), query, query.offset, query.limit)
     return NodeList(nodes=found, total=total, next=next_offset_url(request, query.offset, query.limit, total))
 
 
 @router.get("/graphs/{graph_id}/nodes.csv", summary="A graph's nodes as CSV", **as_file("text/csv"))
 def download_nodes(graph_id: Id, wanted: Annotated[NodeFilter, Query()], session: Reading) -> Response:
     """Text that a spreadsheet would take for a formula has a `'` in front."""
-    rows = operator_rows(graph_views.matching(graphs.load(session, graph_id), wanted))
+    rows = operator_rows(views.matching(graphs.load(session, graph_id), wanted))
     return download(to_csv([OPERATOR_COLUMNS, *rows]), "text/csv", f"graph-{graph_id}.csv")
 
 
 @router.get("/graphs/{graph_id}/nodes/{index}", summary="A node, what it reads and what reads it")
 def get_node(graph_id: Id, index: Id, session: Reading) -> NodeDetail:
-    return graph_views.node_detail(Wiring(graphs.load(session, graph_id)), index)
+    return views.node_detail(Wiring(graphs.load(session, graph_id)), index)
 
 
 @router.get("/graphs/{graph_id}/counts", summary="How often each operator is called")
 def count_operators(
     graph_id: Id, query: Annotated[NodeQuery, Query()], request: Request, session: Reading
 ) -> CountList:
-    found = operators.counts(graph_views.matching(graphs.load(session, graph_id), query).nodes)
+    found = operators.counts(views.matching(graphs.load(session, graph_id), query).nodes)
     following = next_offset_url(request, query.offset, query.limit, len(found))
     return CountList(counts=found[query.offset :][: query.limit], total=len(found), next=following)
 
@@ -92,7 +93,7 @@ def count_operators(
 @router.get("/graphs/{graph_id}/level", summary="One level of modules, as boxes and arrows")
 def get_level(graph_id: Id, query: Annotated[LevelQuery, Query()], request: Request, session: Reading) -> LevelPage:
     """What the graph's page draws. To descend, ask again with a box's `module` or one of its `subgraphs`."""
-    level, view = graph_views.open_level(Wiring(graphs.load(session, graph_id)), query)
+    level, view = views.open_level(Wiring(graphs.load(session, graph_id)), query)
     following = None
     if (offset := view.offset + BOXES_ON_A_SHEET) < view.total:
         place = {"module": view.module, "subgraph": view.subgraph, "unfold": level.unfolded, "offset": offset}
@@ -110,7 +111,7 @@ def list_graph_results(
     graph_id: Id, request: Request, session: Reading, limit: Limit = 50, before: Cursor = None
 ) -> CaptureList:
     graphs.find(session, graph_id)
-    found = graph_views.captures_of(session, graph_id, limit + 1, before)
+    found = views.captures_of(session, graph_id, limit + 1, before)
     last = found[limit - 1].id if found[limit:] else None
     return CaptureList(results=found[:limit], next=next_url(request, before=last))
 
@@ -126,14 +127,14 @@ def get_diff(
     limit: Limit = 200,
 ) -> GraphDiffPage:
     """The names and numbers that a backend gives to nodes, subgraphs and symbolic sizes make no difference."""
-    found = graph_diffs.compare(session, a, b, fold=not unfold)
+    found = diffs.compare(session, a, b, fold=not unfold)
     return GraphDiffPage(**vars(found.page(offset, limit)), next=next_offset_url(request, offset, limit, found.total))
 
 
 @router.get("/diff.csv", summary="Every change between two results' graphs, as CSV", **as_file("text/csv"))
 def download_diff(a: Before, b: After, session: Reading, unfold: Unfold = False) -> Response:
-    rows = graph_diffs.compare(session, a, b, fold=not unfold).require_graphs().rows()
-    return download(to_csv([graph_diffs.CSV_COLUMNS, *rows]), "text/csv", f"diff-{a}-{b}.csv")
+    rows = diffs.compare(session, a, b, fold=not unfold).require_graphs().rows()
+    return download(to_csv([diffs.CSV_COLUMNS, *rows]), "text/csv", f"diff-{a}-{b}.csv")
 
 
 @router.get("/diff/candidates", summary="Results to compare one with")
@@ -141,5 +142,5 @@ def list_diff_candidates(
     a: Before, request: Request, session: Reading, offset: Offset = 0, limit: Limit = 50
 ) -> CaptureList:
     """Other results of the same model that have graphs, those of the same backend and scenario first."""
-    found = graph_diffs.candidates(session, a)
+    found = diffs.candidates(session, a)
     return CaptureList(results=found[offset:][:limit], next=next_offset_url(request, offset, limit, len(found)))

@@ -5,7 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from app.errors import BadInputError, NotFoundError, UnavailableError
-from app.services.environments import list_tracks, needs_download, remove_track, resolve
+from app.services.environments import remove_track, resolve
+from app.services.environments.listing import list_tracks, needs_download
 from app.store.tables.base import now
 from app.store.tables.environments import Track
 from app.store.tables.jobs import Job, Lane

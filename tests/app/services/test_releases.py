@@ -1,6 +1,6 @@
 import pytest
 
-from app.services.releases import last_series, list_releases
+from app.services.environments.releases import last_series, list_releases
 from tests.support.index import index_fixture  # noqa: F401
 
 

@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from app.services.environments import installations, resolve
+from app.services.environments import resolve
+from app.services.environments.listing import installations
 from probe.contract import Device
 from tests.support.index import index_fixture  # noqa: F401
 from workers.environments import Environments

@@ -6,7 +6,7 @@ import pytest
 
 from app.errors import NotFoundError
 from app.resources import resource_folder
-from app.services.environments import list_tracks
+from app.services.environments.listing import list_tracks
 from tests.support.index import make_interpreter, site_packages
 
 

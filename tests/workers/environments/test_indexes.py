@@ -4,8 +4,8 @@ import socket
 import pytest
 
 from app.errors import UnavailableError
-from app.services.index_settings import uv_environment
-from app.services.uv import Uv
+from app.services.environments.index_settings import uv_environment
+from app.services.environments.uv import Uv
 from probe.contract import Device
 from tests.support.index import make_wheel
 

@@ -7,8 +7,9 @@ import psutil
 import pytest
 
 from app.errors import BadInputError, UnavailableError
-from app.services.commands import CancelledError
-from app.services.environments import needs_download, remove_track, resolve
+from app.services.environments import remove_track, resolve
+from app.services.environments.commands import CancelledError
+from app.services.environments.listing import needs_download
 from app.store.database import open_database
 from probe.contract import Device
 from tests.support.index import HERE

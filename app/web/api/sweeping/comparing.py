@@ -4,9 +4,9 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.services import chosen_cells
-from app.services.sweeping import comparisons, pairings
+from app.services.sweeping import comparisons, follow_ups
 from app.services.sweeping.comparisons import Comparison, ComparisonQuery
-from app.services.sweeping.pairings import FollowUpRequest
+from app.services.sweeping.follow_ups import FollowUpRequest
 from app.web.api.jobs import Accepted
 from app.web.api.paging import next_offset_url
 from app.web.auth import Submitter
@@ -38,7 +38,7 @@ def compare(query: Annotated[ComparisonQuery, Query()], request: Request, sessio
 
 @router.post("/compare", status_code=202, summary="Run what a comparison lacks")
 def follow_up(wanted: FollowUpRequest, actor: Submitter, service: TheService) -> FollowUpJob:
-    job_id = pairings.follow_up(service.database, service.settings, actor, wanted, wanted.run)
+    job_id = follow_ups.start(service.database, service.settings, actor, wanted, wanted.run)
     return FollowUpJob(id=job_id and service.announce(job_id))
 
 

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.services.sweeping import definitions, runs, views
-from app.services.sweeping.definitions import SweepRequest
+from app.services.sweeping.requests import SweepRequest
 from app.services.sweeping.views import SweepDetail, SweepView
 from app.services.tokens import Actor
 from app.web.api.paging import Limit, next_url

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 
 from app.errors import CanitraceError
-from app.services import columns, environments
-from app.services.columns import ColumnRequest
+from app.services.environments import columns, listing
+from app.services.environments.columns import ColumnRequest
 from app.web.auth import Admin
 from app.web.context import Id, Service, TheService
 from app.web.pages.browsing import polling
@@ -43,7 +43,7 @@ def remove(column_id: Id, actor: Admin, service: TheService) -> Response:
 
 def _page(request: Request, service: Service, **refusal: Any) -> Response:
     with service.database.read() as session:
-        tracks = environments.list_tracks(session)
+        tracks = listing.list_tracks(session)
         building = any(copy.state == "building" for track in tracks for copy in track.installations)
         poll = polling.WHILE_BUSY if building else polling.pace(session)
     context: dict[str, Any] = {"problem": None, "spec": "", "name": "", **refusal}

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.services import graph_diffs, graph_views
-from app.services.graph_views import Offset
+from app.services.graphs import diffs, views
+from app.services.graphs.views import Offset
 from app.web.context import Cursor, Reading
 from app.web.pages.rendering import render
 
@@ -17,11 +17,9 @@ def diff_page(
     request: Request, session: Reading, a: Cursor = None, b: Cursor = None, unfold: bool = False, offset: Offset = 0
 ) -> Response:
     if a is not None and b is not None:
-        found = graph_diffs.compare(session, a, b, fold=not unfold).page(offset, _CHANGES_ON_A_PAGE)
+        found = diffs.compare(session, a, b, fold=not unfold).page(offset, _CHANGES_ON_A_PAGE)
         return render(request, "graphing/diff.html", diff=found, unfold=unfold, offset=offset, limit=_CHANGES_ON_A_PAGE)
     given = b if a is None else a
-    chosen = None if given is None else graph_views.capture(session, given)
-    choices = graph_diffs.newest(session) if given is None else graph_diffs.candidates(session, given)
-    return render(
-        request, "graphing/picker.html", chosen=chosen, choices=choices, a=a, b=b, in_order=graph_diffs.in_order
-    )
+    chosen = None if given is None else views.capture(session, given)
+    choices = diffs.newest(session) if given is None else diffs.candidates(session, given)
+    return render(request, "graphing/picker.html", chosen=chosen, choices=choices, a=a, b=b, in_order=diffs.in_order)

@@ -10,8 +10,9 @@ from pydantic import Field
 from app.rules.graphs import operators
 from app.rules.graphs.sheets import BOXES_ON_A_SHEET
 from app.rules.graphs.wiring import Wiring
-from app.services import graph_layout, graph_views, graphs
-from app.services.graph_views import LevelQuery, NodeFilter
+from app.services import graphs
+from app.services.graphs import layout, views
+from app.services.graphs.views import LevelQuery, NodeFilter
 from app.web.api.downloads import download
 from app.web.context import LARGEST_ID, Cursor, Id, Reading
 from app.web.pages.rendering import render, url
@@ -36,7 +37,7 @@ class PageQuery(NodeFilter, LevelQuery):
 @router.get("")
 def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Request, session: Reading) -> Response:
     graph = graphs.load(session, graph_id)
-    capture = None if query.result is None else graph_views.capture(session, query.result, graph_id)
+    capture = None if query.result is None else views.capture(session, query.result, graph_id)
     shown = {"drawing": _drawing, "operators": _operators, "counts": _counts, "text": _text}[query.view](graph, query)
     return render(
         request,
@@ -44,7 +45,7 @@ def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Requ
         graph_id=graph_id,
         query=query,
         capture=capture,
-        captures=[] if capture else graph_views.captures_of(session, graph_id, _RESULTS_LISTED),
+        captures=[] if capture else views.captures_of(session, graph_id, _RESULTS_LISTED),
         operator_count=sum(node.kind == "call" for node in graph.nodes),
         link=partial(url, f"/graphs/{graph_id}", result=query.result),
         **shown,
@@ -60,35 +61,35 @@ def drawing_file(graph_id: Id, query: Annotated[PageQuery, Query()], request: Re
 @router.get("/nodes/{index}")
 def node_panel(graph_id: Id, index: Id, request: Request, session: Reading, result: Cursor = None) -> Response:
     """A piece of the drawing's page, which a click on a box fetches."""
-    detail = graph_views.node_detail(Wiring(graphs.load(session, graph_id)), index)
+    detail = views.node_detail(Wiring(graphs.load(session, graph_id)), index)
     return render(request, "graphing/node.html", detail=detail, link=partial(url, f"/graphs/{graph_id}", result=result))
 
 
 def _drawing(graph: Graph, query: PageQuery) -> dict[str, Any]:
     wiring = Wiring(graph)
-    level, view = graph_views.open_level(wiring, query)
+    level, view = views.open_level(wiring, query)
     owner = wiring.owners.get(level.subgraph)
     return {
         "level": level,
         "sheet": view,
         "limit": BOXES_ON_A_SHEET,
-        "layout": graph_layout.lay_out(view.boxes, view.arrows),
-        "line_height": graph_layout.LINE_HEIGHT,
+        "layout": layout.lay_out(view.boxes, view.arrows),
+        "line_height": layout.LINE_HEIGHT,
         "counts": operators.counts(graph.nodes[index] for index in level.calls),
         "subgraphs": [name for name in wiring.owners if name],
         "owner": owner,
-        "detail": None if query.node is None else graph_views.node_detail(wiring, query.node),
-        "chosen": None if query.node is None else graph_views.shown_as(wiring, query.node),
+        "detail": None if query.node is None else views.node_detail(wiring, query.node),
+        "chosen": None if query.node is None else views.shown_as(wiring, query.node),
     }
 
 
 def _operators(graph: Graph, query: PageQuery) -> dict[str, Any]:
-    nodes, total = graph_views.nodes(graph, query, query.offset, _ROWS_ON_A_PAGE)
+    nodes, total = views.nodes(graph, query, query.offset, _ROWS_ON_A_PAGE)
     return {"nodes": nodes, "total": total, "limit": _ROWS_ON_A_PAGE}
 
 
 def _counts(graph: Graph, query: PageQuery) -> dict[str, Any]:
-    return {"counts": operators.counts(graph_views.matching(graph, query).nodes), "limit": _ROWS_ON_A_PAGE}
+    return {"counts": operators.counts(views.matching(graph, query).nodes), "limit": _ROWS_ON_A_PAGE}
 
 
 def _text(graph: Graph, query: PageQuery) -> dict[str, Any]:

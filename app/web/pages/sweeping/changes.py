@@ -7,10 +7,10 @@ from pydantic import Field
 
 from app.services import jobs, suites
 from app.services.matrix.scope import all_columns
-from app.services.sweeping import changes, comparisons, pairings, views
+from app.services.sweeping import changes, comparisons, follow_ups, side_by_side, views
 from app.services.sweeping.changes import ChangeQuery
 from app.services.sweeping.comparisons import ComparisonQuery
-from app.services.sweeping.pairings import FollowUpRequest
+from app.services.sweeping.follow_ups import FollowUpRequest
 from app.web.auth import Submitter
 from app.web.context import LARGEST_ID, Reading, TheService
 from app.web.pages.browsing import polling
@@ -57,13 +57,13 @@ def compare_page(query: Annotated[_Choice, Query()], request: Request, session: 
         labels={column.name: column.label for column in columns},
         job=jobs.view(session, query.running) if query.running else None,
         suites=suites.names(session),
-        scope=query.model_dump(mode="json", include=set(pairings.Scope.model_fields), exclude_defaults=True),
+        scope=query.model_dump(mode="json", include=set(side_by_side.Scope.model_fields), exclude_defaults=True),
         poll=polling.pace(session),
     )
 
 
 @router.post("/compare")
 def follow_up(wanted: Annotated[FollowUpRequest, Form()], actor: Submitter, service: TheService) -> Response:
-    if job_id := pairings.follow_up(service.database, service.settings, actor, wanted, wanted.run):
+    if job_id := follow_ups.start(service.database, service.settings, actor, wanted, wanted.run):
         service.announce(job_id)
     return redirect(url("/compare", **wanted.model_dump(exclude={"run"}), running=job_id))

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from app.errors import BadInputError
 from app.services.requests import ModelRequest, parse
-from app.services.sweeping.definitions import DEFAULT_SAMPLE, NIGHTLY, SweepJob, SweepRequest
+from app.services.sweeping.requests import DEFAULT_SAMPLE, NIGHTLY, SweepJob, SweepRequest
 from app.services.sweeping.views import SweepDetail, label
 from probe.contract import DEFAULT_BACKENDS, Scenario
 

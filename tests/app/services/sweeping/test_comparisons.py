@@ -1,6 +1,6 @@
-from app.services.sweeping import comparisons, pairings
+from app.services.sweeping import comparisons, follow_ups
 from app.services.sweeping.comparisons import EVERYTHING
-from app.services.sweeping.pairings import FollowUp, Scope
+from app.services.sweeping.side_by_side import FollowUp, Scope
 from app.services.tokens import LOCAL_ADMIN
 from tests.support.store import store_results, submit
 
@@ -17,7 +17,7 @@ def kinds(lab, scope=SCOPE):
 
 def follow_up(lab, what):
     lab.asked.clear()
-    job_id = pairings.follow_up(lab.database, lab.settings, LOCAL_ADMIN, SCOPE, FollowUp(what))
+    job_id = follow_ups.start(lab.database, lab.settings, LOCAL_ADMIN, SCOPE, FollowUp(what))
     lab.work()
     return job_id
 

@@ -5,6 +5,7 @@ import pytest
 
 from app.errors import BadInputError
 from app.services import environments, jobs, tokens
+from app.services.environments import listing
 from app.services.sweeping import changes, definitions, runs, views
 from app.services.sweeping.changes import ChangeFilter
 from app.services.sweeping.scheduler import Scheduler
@@ -97,7 +98,7 @@ def test_a_new_release_becomes_a_column_by_itself_and_one_that_cannot_be_had_is_
     assert lab.last_run.problem.startswith("nightly is left out: Cannot look up nightly")
     index.add("torch", "2.9.0")
     assert lab.run() == [("regressed", "relu", "2.8.0", "2.9.0")]
-    columns = {track.name: track.torch for track in lab.read(environments.list_tracks)}
+    columns = {track.name: track.torch for track in lab.read(listing.list_tracks)}
     assert columns == {"ours": "2.7.1", "2.7": "2.7.1", "2.8": "2.8.0", "2.9": "2.9.0", "latest": "2.9.0"}
     index.down = True
     assert lab.run() == []
@@ -107,7 +108,7 @@ def test_a_new_release_becomes_a_column_by_itself_and_one_that_cannot_be_had_is_
 def test_a_release_that_does_not_exist_is_refused_when_the_sweep_is_saved(lab, index):
     with pytest.raises(BadInputError, match=r"There is no torch 2\.99"):
         lab.make(environments=["2.8", "2.99"])
-    assert (lab.read(views.names), len(lab.read(environments.list_tracks))) == ({}, 1)
+    assert (lab.read(views.names), len(lab.read(listing.list_tracks))) == ({}, 1)
 
 
 def test_a_stored_model_is_run_as_it_is_at_each_run(lab):

@@ -1,4 +1,4 @@
-"""The latest results of two columns, cell beside cell, and the jobs that complete the picture."""
+"""The latest results of two columns, cell beside cell."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,18 +15,14 @@ from app.rules.blame import Blame, blame
 from app.rules.changes import ChangeKind, Difference, compare, is_regression
 from app.rules.reviews import NOT_REPEATED, CellKey, Observation
 from app.rules.specs import parse_spec
-from app.services import chosen_cells, jobs, models, suites
+from app.services import jobs, models, suites
 from app.services.filters import Filters
 from app.services.sweeping import pairs
 from app.services.sweeping.observations import OBSERVED, observation
-from app.services.tokens import Actor
-from app.settings import Settings
-from app.store.database import Database
 from app.store.tables.environments import Track
 from app.store.tables.jobs import Batch, Cell, Job, Lane
 from app.store.tables.models import Model, Revision
 from app.store.tables.results import Latest, Result, Setup
-from app.store.tables.tokens import Role
 from probe.contract import Backend, Device, Scenario
 
 
@@ -45,13 +41,6 @@ class FollowUp(StrEnum):
     MISSING = "missing"
     CONFIRM = "confirm"
     BLAME = "blame"
-
-
-class FollowUpRequest(Scope):
-    run: FollowUp = Field(
-        description="`missing`: cells that lack a comparable result. `confirm`: regressions, each in a new process. "
-        "`blame`: cells that differ, on the two mixed pairs of torch and transformers."
-    )
 
 
 @dataclass(frozen=True)
@@ -80,7 +69,7 @@ class Row:
         return self.kind not in (None, ChangeKind.FLAKY, ChangeKind.NOT_COMPARABLE)
 
 
-class Pairing:
+class SideBySide:
     def __init__(self, session: Session, scope: Scope) -> None:
         self._session = session
         self._conditions = list(_conditions(session, scope))
@@ -150,29 +139,6 @@ class Pairing:
         query = self._shown(self.after, again.id, *OBSERVED).join(again, again.id == Latest.result_id)
         query = query.join(Result, Result.id == previous).join(Setup, Setup.id == Result.setup_id)
         return {row[0]: observation(0, row[1:]) for row in self._session.execute(query.where(again.id.in_(cold)))}
-
-
-def follow_up(
-    database: Database, settings: Settings, actor: Actor, scope: Scope, what: FollowUp, timeout: float | None = None
-) -> int | None:
-    """A job, or None if there is nothing to run. Blaming may use the network."""
-    actor.require(Role.SUBMITTER, "run cells")
-    with database.read() as session:
-        pairing = Pairing(session, scope)
-        cells = pairing.cells_for(what)
-    if not cells:
-        return None
-    names, cold = f"{pairing.before.name} and {pairing.after.name}", what is FollowUp.CONFIRM
-    if what is FollowUp.BLAME:
-        title = f"The mixed pairs of {names}"
-        tracks = [pairs.track_for(database, settings, *pair) for pair in pairing.mixed_pairs]
-    elif cold:
-        title, tracks = f"Confirming regressions between {names}", [pairing.after]
-    else:
-        title, tracks = f"Comparing {names}", [pairing.before, pairing.after]
-    chosen = [(cell._replace(environment_id=track.environment_id), track.id) for track in tracks for cell in cells]
-    with database.write() as session:
-        return chosen_cells.submit(session, settings, actor, title, chosen, timeout, fresh=cold, cold=cold)
 
 
 def _track(session: Session, name: str) -> Track:

@@ -7,9 +7,9 @@ from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel, ValidationError
 
 from app.errors import BadInputError, NotFoundError
-from app.rules.pairs import OLDEST_PYTHON
+from app.rules.companions import OLDEST_PYTHON
 from app.rules.specs import check_supported
-from app.services.commands import Commands
+from app.services.environments.commands import Commands
 
 _SCRIPT = Path(__file__).with_name("inspection_script.py")
 _TIMEOUT_SECONDS = 30

@@ -1,56 +1,27 @@
-"""Tracks, and the environments that they point at."""
+"""Tracks, and the environments that they point at. The modules here ask package indexes and interpreters for them."""
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
 from packaging.version import Version
-from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError, UnavailableError, unknown
 from app.rules.specs import EXAMPLES, Spec, SpecKind, check_track_name, parse_spec
-from app.services import interpreters
-from app.services.commands import Commands
-from app.services.resolution import Pair, look_up_pair, spelled_pair
+from app.services.environments import interpreters
+from app.services.environments.commands import Commands
+from app.services.environments.resolution import Pair, look_up_pair, spelled_pair
 from app.settings import Settings
 from app.store.database import Database, upsert
 from app.store.tables.base import now
-from app.store.tables.environments import Environment, EnvironmentKind, Installation, InstallationState, Pin, Track
+from app.store.tables.environments import Environment, EnvironmentKind, Pin, Track
 from app.store.tables.jobs import Lane
 
 # How long an answer for `latest` or `nightly` stands.
 FRESH_FOR = timedelta(hours=1)
-
-
-class InstallationView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-    environment_id: int
-    host: str
-    state: InstallationState
-    message: str
-    size_bytes: int
-    # Empty for the environment itself; otherwise these are a model's requirements, installed beside it.
-    extras: list[str]
-    updated_at: datetime
-
-
-class TrackView(BaseModel):
-    id: int
-    name: str
-    spec: str
-    listed: bool = Field(description="Whether it is a column of the matrix.")
-    environment_id: int
-    kind: EnvironmentKind
-    torch: str | None
-    transformers: str | None
-    interpreter: str | None
-    installations: list[InstallationView]
 
 
 def resolve(
@@ -93,45 +64,10 @@ def resolve(
     return _point(database, name, spec, columns, listed)
 
 
-def list_tracks(session: Session) -> list[TrackView]:
-    tracks = sorted(session.scalars(sa.select(Track)), key=version_key)
-    copies = defaultdict(list)
-    for installation in installations(session, {track.environment_id for track in tracks}):
-        copies[installation.environment_id].append(installation)
-    return [
-        TrackView(
-            id=track.id,
-            name=track.name,
-            spec=track.spec,
-            listed=track.listed,
-            environment_id=track.environment_id,
-            kind=track.environment.kind,
-            torch=track.environment.torch,
-            transformers=track.environment.transformers,
-            interpreter=track.environment.interpreter,
-            installations=copies[track.environment_id],
-        )
-        for track in tracks
-    ]
-
-
-def version_key(track: Track | TrackView) -> tuple[bool, Version, Version, str]:
+def version_key(track: Track) -> tuple[bool, Version, Version, str]:
     """Oldest torch first, whatever its build. An interpreter that no worker has seen yet goes last."""
-    versions = track.environment if isinstance(track, Track) else track
+    versions = track.environment
     return versions.torch is None, _public(versions.torch), _public(versions.transformers), track.name
-
-
-def installations(session: Session, environment_ids: Iterable[int]) -> list[InstallationView]:
-    query = sa.select(Installation).where(Installation.environment_id.in_(list(environment_ids)))
-    return [InstallationView.model_validate(row) for row in session.scalars(query.order_by(Installation.id))]
-
-
-def needs_download(session: Session, environment_id: int) -> bool:
-    """Whether it is a managed environment that no worker is known to have built."""
-    if session.get_one(Environment, environment_id).kind is EnvironmentKind.ADOPTED:
-        return False
-    copies = installations(session, [environment_id])
-    return not any(copy.state is InstallationState.READY and not copy.extras for copy in copies)
 
 
 def remove_track(session: Session, name: str) -> Environment:

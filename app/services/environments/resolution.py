@@ -8,11 +8,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from app.errors import BadInputError, NotFoundError, UnavailableError
-from app.rules.pairs import companions
+from app.rules.companions import companions
 from app.rules.requirements import parse_requirement
 from app.rules.specs import Spec, SpecKind, check_supported
-from app.services.releases import newest_first
-from app.services.uv import Uv, channel_of
+from app.services.environments.releases import newest_first
+from app.services.environments.uv import Uv, channel_of
 from app.settings import Settings
 
 

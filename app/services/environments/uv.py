@@ -17,8 +17,8 @@ from uv import find_uv_bin
 
 from app.errors import BadInputError, CanitraceError, UnavailableError
 from app.rules.uv_messages import uv_failure
-from app.services.commands import CancelledError, Commands
-from app.services.index_settings import forbids_indexes, uv_environment
+from app.services.environments.commands import CancelledError, Commands
+from app.services.environments.index_settings import forbids_indexes, uv_environment
 from app.settings import Settings
 
 _RESOLVE_SECONDS = 900

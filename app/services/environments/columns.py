@@ -5,7 +5,8 @@ from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError
 from app.services import environments
-from app.services.environments import TrackView
+from app.services.environments import listing
+from app.services.environments.listing import TrackView
 from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.database import Database
@@ -28,7 +29,7 @@ def add(database: Database, settings: Settings, actor: Actor, request: ColumnReq
         # It is the request that is wrong, not its address.
         raise BadInputError(str(error)) from error
     with database.read() as session:
-        return next(view for view in environments.list_tracks(session) if view.id == track.id)
+        return next(view for view in listing.list_tracks(session) if view.id == track.id)
 
 
 def remove(session: Session, actor: Actor, column_id: int) -> None:

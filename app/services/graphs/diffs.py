@@ -14,7 +14,7 @@ from app.rules.graphs.diff import Diff, Edit, diff
 from app.rules.graphs.grouping import ModuleChanges, by_module
 from app.rules.text import counted
 from app.services import graphs, results
-from app.services.graph_views import Capture, as_capture, capture
+from app.services.graphs.views import Capture, as_capture, capture
 from app.store.tables.models import Revision
 from app.store.tables.results import Latest, Result, ResultGraph
 from probe.contract import Graph

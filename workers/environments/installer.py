@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from app.errors import UnavailableError
 from app.rules.uv_messages import uv_failure
-from app.services import interpreters
-from app.services.uv import Uv, channel_of
+from app.services.environments import interpreters
+from app.services.environments.uv import Uv, channel_of
 from app.store.database import Database
 from workers.environments.extras import write_private_wheel
 from workers.environments.folders import Folders, Marker, disk_usage
@@ -24,20 +24,20 @@ _BYTECODE_SCRIPT = Path(__file__).with_name("bytecode_script.py")
 _MAX_COMPILERS = 8
 
 
-class Builder:
+class Installer:
     def __init__(self, uv: Uv, database: Database, folders: Folders, *, source_builds: bool) -> None:
         self._uv = uv
         self._database = database
         self._folders = folders
         self._source_builds = source_builds
 
-    def build(self, plan: Plan, base_python: Path | None, progress: Progress) -> Marker:
+    def install(self, plan: Plan, base_python: Path | None, progress: Progress) -> Marker:
         """An overlay is built for `base_python`. The caller holds the folder's lock."""
         folder = self._folders.root / plan.folder_name
         self._folders.delete(plan.folder_name)
         try:
             python = base_python or self._create_venv(plan, folder)
-            self._install(plan, python, folder, progress)
+            self._add_packages(plan, python, folder, progress)
             progress.say(f"Compiling the Python files of {plan.title}")
             self._compile(plan, python)
             read_paths = [folder] if plan.extras else interpreters.inspect(python, self._uv.commands).read_paths
@@ -64,7 +64,7 @@ class Builder:
             ) from error
         return folder / "bin/python"
 
-    def _install(self, plan: Plan, python: Path, folder: Path, progress: Progress) -> None:
+    def _add_packages(self, plan: Plan, python: Path, folder: Path, progress: Progress) -> None:
         family = [plan.packages[name] for name in ("torch", "torchvision", "torchaudio") if name in plan.packages]
         channel = next(filter(None, (channel_of(Version(version)) for version in family)), None)
         links = self._uv.torch_links(channel, companions=len(family) > 1 or bool(plan.extras) or "/" in str(channel))

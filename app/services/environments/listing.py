@@ -1,0 +1,73 @@
+"""Each track as it is shown, and where its environment is built."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy.orm import Session
+
+from app.services.environments import version_key
+from app.store.tables.environments import Environment, EnvironmentKind, Installation, InstallationState, Track
+
+
+class InstallationView(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    environment_id: int
+    host: str
+    state: InstallationState
+    message: str
+    size_bytes: int
+    # Empty for the environment itself; otherwise these are a model's requirements, installed beside it.
+    extras: list[str]
+    updated_at: datetime
+
+
+class TrackView(BaseModel):
+    id: int
+    name: str
+    spec: str
+    listed: bool = Field(description="Whether it is a column of the matrix.")
+    environment_id: int
+    kind: EnvironmentKind
+    torch: str | None
+    transformers: str | None
+    interpreter: str | None
+    installations: list[InstallationView]
+
+
+def list_tracks(session: Session) -> list[TrackView]:
+    tracks = sorted(session.scalars(sa.select(Track)), key=version_key)
+    copies = defaultdict(list)
+    for installation in installations(session, {track.environment_id for track in tracks}):
+        copies[installation.environment_id].append(installation)
+    return [
+        TrackView(
+            id=track.id,
+            name=track.name,
+            spec=track.spec,
+            listed=track.listed,
+            environment_id=track.environment_id,
+            kind=track.environment.kind,
+            torch=track.environment.torch,
+            transformers=track.environment.transformers,
+            interpreter=track.environment.interpreter,
+            installations=copies[track.environment_id],
+        )
+        for track in tracks
+    ]
+
+
+def installations(session: Session, environment_ids: Iterable[int]) -> list[InstallationView]:
+    query = sa.select(Installation).where(Installation.environment_id.in_(list(environment_ids)))
+    return [InstallationView.model_validate(row) for row in session.scalars(query.order_by(Installation.id))]
+
+
+def needs_download(session: Session, environment_id: int) -> bool:
+    """Whether it is a managed environment that no worker is known to have built."""
+    if session.get_one(Environment, environment_id).kind is EnvironmentKind.ADOPTED:
+        return False
+    copies = installations(session, [environment_id])
+    return not any(copy.state is InstallationState.READY and not copy.extras for copy in copies)
