@@ -56,9 +56,10 @@ _NIGHT = (
        FROM plan ORDER BY cell""",
 )
 _LATEST = """
-    INSERT INTO latest (revision_id, scenario, device, track_id, backend, environment_id, result_id, verdict, cause)
-    SELECT revision_id, 'default', 'cpu', track_id, backend, track_id, :cells + cell, verdict, cause FROM plan
-    ORDER BY cell"""
+    INSERT INTO latest (revision_id, scenario, device, track_id, backend, environment_id, result_id, setup_id,
+        verdict, cause)
+    SELECT revision_id, 'default', 'cpu', track_id, backend, track_id, :cells + cell, track_id, verdict, cause
+    FROM plan ORDER BY cell"""
 
 
 def cells_a_night(model_count):

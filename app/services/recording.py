@@ -138,10 +138,12 @@ def _show_in_matrix(session: Session, lane: Lane, cells: ColumnElement[bool]) ->
         "backend": Result.backend,
         "environment_id": literal(lane.environment_id),
         "result_id": Result.id,
+        "setup_id": Result.setup_id,
         "verdict": Result.verdict,
         "cause": Result.cause,
     }
     rows = select(*columns.values()).join_from(Cell, Result).where(cells)
     insert = upsert(session, Latest).from_select(list(columns), rows)
-    changed = {name: insert.excluded[name] for name in ("environment_id", "result_id", "verdict", "cause")}
-    session.execute(insert.on_conflict_do_update(index_elements=list(Latest.__table__.primary_key), set_=changed))
+    key = [column.name for column in Latest.__table__.primary_key]
+    changed = {name: insert.excluded[name] for name in columns if name not in key}
+    session.execute(insert.on_conflict_do_update(index_elements=key, set_=changed))

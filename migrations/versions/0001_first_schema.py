@@ -58,13 +58,13 @@ def upgrade() -> None:
         sa.Column("platform", sa.Text(), nullable=False),
         sa.Column("torch", sa.Text(), nullable=True),
         sa.Column("transformers", sa.Text(), nullable=True),
-        sa.Column("packages", sa.JSON(), nullable=False),
         sa.Column("device", sa.String(length=32), nullable=False),
         sa.Column("gpu", sa.Text(), nullable=True),
         sa.Column("driver", sa.Text(), nullable=True),
         sa.Column("compiler", sa.Text(), nullable=True),
         sa.Column("sandboxed", sa.Boolean(), nullable=False),
         sa.Column("probe", sa.Text(), nullable=False),
+        sa.Column("packages", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_setups")),
         sa.UniqueConstraint("digest", name=op.f("uq_setups_digest")),
     )
@@ -234,7 +234,7 @@ def upgrade() -> None:
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("requirements", sa.JSON(), nullable=False),
         sa.Column("device", sa.String(length=32), nullable=False),
-        sa.Column("runs_user_code", sa.Boolean(), nullable=False),
+        sa.Column("needs_sandbox", sa.Boolean(), nullable=False),
         sa.Column("priority", INTEGER, nullable=False),
         sa.Column("open", sa.Boolean(), nullable=False),
         sa.Column("screened", sa.Boolean(), nullable=False),
@@ -257,6 +257,7 @@ def upgrade() -> None:
         sa.Column("files", sa.JSON(), nullable=False),
         sa.Column("requirements", sa.JSON(), nullable=False),
         sa.Column("repositories", sa.JSON(), nullable=False),
+        sa.Column("from_admin", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_revisions_model_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_revisions")),
@@ -376,11 +377,11 @@ def upgrade() -> None:
         sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("cause", sa.Text(), nullable=True),
         sa.Column("reusable", sa.Boolean(), nullable=False),
-        sa.Column("details", sa.JSON(), nullable=False),
-        sa.Column("log", sa.Text(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("log", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_results_environment_id")),
         sa.ForeignKeyConstraint(
             ["revision_id"], ["revisions.id"], name=op.f("fk_results_revision_id"), ondelete="CASCADE"
@@ -476,6 +477,7 @@ def upgrade() -> None:
         sa.Column("backend", sa.String(length=32), nullable=False),
         sa.Column("environment_id", INTEGER, nullable=False),
         sa.Column("result_id", INTEGER, nullable=False),
+        sa.Column("setup_id", INTEGER, nullable=False),
         sa.Column("verdict", sa.String(length=32), nullable=False),
         sa.Column("cause", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["environment_id"], ["environments.id"], name=op.f("fk_latest_environment_id")),
@@ -483,6 +485,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["revision_id"], ["revisions.id"], name=op.f("fk_latest_revision_id"), ondelete="CASCADE"
         ),
+        sa.ForeignKeyConstraint(["setup_id"], ["setups.id"], name=op.f("fk_latest_setup_id")),
         sa.ForeignKeyConstraint(["track_id"], ["tracks.id"], name=op.f("fk_latest_track_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("revision_id", "scenario", "device", "track_id", "backend", name=op.f("pk_latest")),
     )
@@ -495,13 +498,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_latest_by_column",
         "latest",
-        ["scenario", "device", "track_id", "environment_id", "backend", "verdict", "revision_id"],
-        unique=False,
-    )
-    op.create_index(
-        "ix_latest_by_row",
-        "latest",
-        ["scenario", "device", "revision_id", "backend", "track_id", "environment_id", "verdict", "result_id"],
+        ["track_id", "scenario", "device", "backend", "environment_id", "setup_id", "verdict", "revision_id"],
         unique=False,
     )
     op.create_index(op.f("ix_latest_result_id"), "latest", ["result_id"], unique=False)

@@ -6,7 +6,8 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.services.matrix import cells, counting, regressions
+from app.services.matrix import cells, census, counting, row_filters
+from app.services.matrix.census import Cohort
 from app.services.matrix.scope import Scope, all_columns, all_rows
 from app.services.matrix.shapes import Column, CountedColumn, Matrix, MatrixCell, MatrixFilters, MatrixQuery, Row
 from app.store.tables.results import Result
@@ -22,8 +23,8 @@ _ROWS_EXPORTED_AT_ONCE = 100
 
 def matrix(session: Session, query: MatrixQuery, summaries: bool = True) -> Matrix:
     """Summaries cost a look-up for each cell, so a page that does not show them leaves them out."""
-    scope, rows = _select(session, query)
-    columns, groups = counting.count(session, scope, rows)
+    scope, cohorts, rows = _select(session, query)
+    columns, groups = counting.count(cohorts, scope.columns, rows)
     backends = _backends(session, scope, columns)
     fitting = _CELLS_ON_A_PAGE // max(len(columns) * max(len(backends), _SYMBOLS_AS_LONG_AS_WORDS), 1)
     limit = query.limit or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
@@ -34,7 +35,7 @@ def matrix(session: Session, query: MatrixQuery, summaries: bool = True) -> Matr
 
 
 def every_cell(session: Session, filters: MatrixFilters) -> Iterator[tuple[Row, Column, MatrixCell]]:
-    scope, rows = _select(session, filters)
+    scope, _, rows = _select(session, filters)
     columns = {column.name: column for column in scope.columns}
     for start in range(0, len(rows), _ROWS_EXPORTED_AT_ONCE):
         some = rows[start : start + _ROWS_EXPORTED_AT_ONCE]
@@ -44,21 +45,11 @@ def every_cell(session: Session, filters: MatrixFilters) -> Iterator[tuple[Row, 
             row.cells.clear()
 
 
-def _select(session: Session, filters: MatrixFilters) -> tuple[Scope, list[Row]]:
+def _select(session: Session, filters: MatrixFilters) -> tuple[Scope, list[Cohort], list[Row]]:
     columns = [each for each in all_columns(session) if filters.transformers in (None, each.transformers)]
     scope = Scope(columns, filters.scenario, filters.device, filters.backend)
-    rows = all_rows(session, filters.q, filters.suite)
-    if filters.verdict:
-        rows = _keep(rows, counting.with_verdict(session, scope, filters.verdict))
-    if filters.differ:
-        rows = _keep(rows, counting.differing(session, scope))
-    if filters.regressions:
-        rows = _keep(rows, regressions.revisions(session, scope))
-    return scope, rows
-
-
-def _keep(rows: Sequence[Row], revision_ids: set[int]) -> list[Row]:
-    return [row for row in rows if row.revision_id in revision_ids]
+    cohorts = census.take(session, scope)
+    return scope, cohorts, row_filters.apply(filters, cohorts, all_rows(session, filters.q, filters.suite))
 
 
 def _backends(session: Session, scope: Scope, columns: Sequence[CountedColumn]) -> list[Backend]:

@@ -1,18 +1,19 @@
 """Fills rows with their cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import null, select
+from sqlalchemy import Select, null, select
 from sqlalchemy.orm import Session
 
 from app.services.matrix import regressions
-from app.services.matrix.scope import Scope, among
+from app.services.matrix.scope import Scope, among, in_columns
 from app.services.matrix.shapes import MatrixCell, QueuedCell, Row
 from app.services.queue import PENDING, UNFINISHED
 from app.store.tables.causes import CauseNote
 from app.store.tables.diagnoses import Diagnosis
 from app.store.tables.jobs import Batch, Cell, Lane
-from app.store.tables.results import Latest, Result
+from app.store.tables.results import Latest, Result, Setup
 from probe.contract import Backend
 
 _BACKEND_ORDER = {backend: position for position, backend in enumerate(Backend)}
@@ -24,18 +25,15 @@ def fill(session: Session, scope: Scope, rows: Sequence[Row], summaries: bool) -
     names = {column.id: column.name for column in scope.columns}
     positions = {column.name: position for position, column in enumerate(scope.columns)}
     noted = set(session.scalars(select(CauseNote.cause)))
-    fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
-    latest = select(*fields, Result.summary if summaries else null(), Diagnosis.passes_with).select_from(Latest)
-    latest = latest.outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
-    if summaries:
-        latest = latest.join(Result, Result.id == Latest.result_id)
-    found = session.connection().execute(latest.where(among(Latest.revision_id, by_revision), *scope.conditions))
-    for revision_id, track_id, backend, verdict, result_id, cause, summary, passes_with in found.all():
+    found = session.connection().execute(_latest(scope, summaries).where(among(Latest.revision_id, by_revision)))
+    probes = {}
+    for revision_id, track_id, backend, verdict, result_id, cause, summary, passes_with, probe in found.all():
         cell = MatrixCell(names[track_id], backend, verdict, result_id, cause, summary, passes_with, cause in noted)
         by_revision[revision_id].cells.append(cell)
+        probes[result_id] = probe
     for row in rows:
         row.cells.sort(key=lambda cell: (_BACKEND_ORDER[cell.backend], positions[cell.environment]))
-    regressions.mark(session, rows)
+        regressions.mark(row.cells, probes)
 
 
 def add_queued(session: Session, scope: Scope, rows: Sequence[Row]) -> None:
@@ -60,3 +58,12 @@ def open_lanes(session: Session, scope: Scope) -> list[tuple[Lane, str]]:
         for lane in session.scalars(select(Lane).where(Lane.open, Lane.device == scope.device))
         if (name := names.get((lane.track_id, lane.environment_id))) and scope.scenario in lane.job.scenarios
     ]
+
+
+def _latest(scope: Scope, summaries: bool) -> Select[*tuple[Any, ...]]:
+    fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
+    latest = select(*fields, Result.summary if summaries else null(), Diagnosis.passes_with, Setup.probe)
+    latest = latest.join_from(Latest, Setup).outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
+    if summaries:
+        latest = latest.join(Result, Result.id == Latest.result_id)
+    return latest.where(*scope.in_any_column, in_columns(scope.columns))

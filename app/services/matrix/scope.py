@@ -29,8 +29,8 @@ class Scope:
     backend: Backend | None = None
 
     @property
-    def conditions(self) -> list[ColumnElement[bool]]:
-        conditions = [Latest.scenario == self.scenario, Latest.device == self.device, in_columns(self.columns)]
+    def in_any_column(self) -> list[ColumnElement[bool]]:
+        conditions = [Latest.scenario == self.scenario, Latest.device == self.device]
         return conditions if self.backend is None else [*conditions, Latest.backend == self.backend]
 
 

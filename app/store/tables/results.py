@@ -10,8 +10,6 @@ from app.store.tables.base import NEVER_REUSE_IDS, Base, now
 from app.store.tables.models import Revision
 from probe.contract import Backend, Device, Scenario, Verdict
 
-_COLUMN = ("track_id", "environment_id")
-
 
 class Setup(Base):
     """Everything beside the model that can change a verdict. A result is reused only on the same setup."""
@@ -24,13 +22,13 @@ class Setup(Base):
     platform: Mapped[str]
     torch: Mapped[str | None]
     transformers: Mapped[str | None]
-    packages: Mapped[dict[str, str]] = mapped_column(deferred=True)
     device: Mapped[Device]
     gpu: Mapped[str | None]
     driver: Mapped[str | None]
     compiler: Mapped[str | None]
     sandboxed: Mapped[bool]
     probe: Mapped[str]
+    packages: Mapped[dict[str, str]] = mapped_column(deferred=True)
 
 
 class StoredGraph(Base):
@@ -73,12 +71,13 @@ class Result(Base):
     # For a finding, its key from app.rules.causes.
     cause: Mapped[str | None]
     reusable: Mapped[bool]
-    # The fields of probe.contract.Outcome that have no column or table of their own.
-    details: Mapped[dict[str, Any]]
-    log: Mapped[str] = mapped_column(deferred=True)
     seconds: Mapped[float]
     worker: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    # The fields of probe.contract.Outcome that have no column or table of their own.
+    details: Mapped[dict[str, Any]]
+    # The longest comes last, as SQLite reads through a value to reach the columns after it.
+    log: Mapped[str] = mapped_column(deferred=True)
 
     revision: Mapped[Revision] = relationship(lazy="joined", innerjoin=True)
     setup: Mapped[Setup] = relationship(lazy="joined", innerjoin=True)
@@ -91,20 +90,16 @@ class Latest(Base):
     """Kept up as results arrive, so that the matrix costs the same however long the history is."""
 
     __tablename__ = "latest"
-    # Each holds all that its queries read: the matrix's totals, its row filters, and the causes.
+    # Each holds all that is read through it: by the matrix's census, and by the ranking of causes.
     __table_args__ = (
-        Index("ix_latest_by_column", "scenario", "device", *_COLUMN, "backend", "verdict", "revision_id"),
-        Index("ix_latest_by_row", "scenario", "device", "revision_id", "backend", *_COLUMN, "verdict", "result_id"),
+        Index(
+            "ix_latest_by_column",
+            *("track_id", "scenario", "device", "backend", "environment_id", "setup_id", "verdict", "revision_id"),
+        ),
         Index(
             "ix_latest_by_cause",
-            "cause",
-            "revision_id",
-            *_COLUMN,
-            "backend",
-            "verdict",
-            "scenario",
-            "device",
-            "result_id",
+            *("cause", "revision_id", "track_id", "environment_id", "backend", "verdict"),
+            *("scenario", "device", "result_id"),
         ),
     )
 
@@ -116,6 +111,8 @@ class Latest(Base):
     # What the track pointed at. Once the track moves on, the matrix shows this place as not run.
     environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"))
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), index=True)
+    # Copied from the result, which never changes.
+    setup_id: Mapped[int] = mapped_column(ForeignKey("setups.id"))
     verdict: Mapped[Verdict]
     cause: Mapped[str | None]
 
