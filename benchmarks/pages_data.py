@@ -176,7 +176,7 @@ def _new_job(title, created_at):
 
 def _add_lane(session, job, track_id):
     lane = Lane(job=job, track_id=track_id, environment_id=track_id, device=Device.CPU)
-    lane.requirements, lane.runs_user_code, lane.priority, lane.open = [], True, Priority.SWEEP, False
+    lane.requirements, lane.needs_sandbox, lane.priority, lane.open = [], True, Priority.SWEEP, False
     session.add(lane)
     session.flush()
     return lane

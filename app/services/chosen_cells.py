@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from itertools import islice
 from typing import Any
 
-from sqlalchemy import exists, insert, select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError
+from app.rules.parts import in_parts
 from app.rules.reviews import CellKey
 from app.rules.text import counted
-from app.services import jobs, limits, models, queue, submission
-from app.services.sources.draft import Draft
+from app.services import jobs, lanes, limits, models, queue
+from app.services.lanes import Needs
 from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
@@ -36,23 +36,24 @@ def new_job(session: Session, actor: Actor, title: str, timeout_seconds: float, 
 
 def add(session: Session, job: Job, chosen: Iterable[Chosen], priority: Priority) -> None:
     cells = dict.fromkeys(chosen)
-    needs = _needs(session, {cell.revision_id for cell, _ in cells})
-    lanes: defaultdict[tuple[Any, ...], defaultdict[int, list[CellKey]]] = defaultdict(lambda: defaultdict(list))
+    needs = {
+        revision.id: lanes.needs_of(models.outline_of(revision), job)
+        for some in in_parts({cell.revision_id for cell, _ in cells})
+        for revision in session.scalars(select(Revision).where(Revision.id.in_(some)))
+    }
+    by_lane: defaultdict[tuple[int, int, Device, Needs], dict[int | None, list[CellKey]]] = defaultdict(dict)
     for cell, track_id in cells:
-        lanes[track_id, cell.environment_id, cell.device, *needs[cell.revision_id]][cell.revision_id].append(cell)
-    for (track_id, environment_id, device, requirements, runs_user_code), by_revision in lanes.items():
-        lane = Lane(job_id=job.id, track_id=track_id, environment_id=environment_id, device=device)
-        lane.requirements, lane.runs_user_code, lane.priority = list(requirements), runs_user_code, priority
-        session.add(lane)
-        session.flush()
-        batches = [{"lane_id": lane.id, "revision_id": revision_id} for revision_id in by_revision]
-        added = session.connection().execute(insert(Batch).returning(Batch.id, Batch.revision_id), batches)
-        rows = [
-            {"job_id": job.id, "batch_id": batch_id, "backend": cell.backend, "scenario": cell.scenario}
-            for batch_id, revision_id in sorted(added)
-            for cell in by_revision[revision_id or 0]
-        ]
-        session.connection().execute(insert(Cell), rows)
+        its_lane = by_lane[track_id, cell.environment_id, cell.device, needs[cell.revision_id]]
+        its_lane.setdefault(cell.revision_id, []).append(cell)
+    for place, by_revision in by_lane.items():
+        lane = lanes.add(session, job, *place, priority)
+        batches = lanes.add_batches(session, lane, by_revision)
+        rows = (
+            (batch_id, cell.backend, cell.scenario)
+            for batch_id, revision_id in batches
+            for cell in by_revision[revision_id]
+        )
+        lanes.add_cells(session, lane, rows)
     job.backends = list(dict.fromkeys([*job.backends, *(cell.backend for cell, _ in cells)]))
     job.scenarios = list(dict.fromkeys([*job.scenarios, *(cell.scenario for cell, _ in cells)]))
 
@@ -70,7 +71,7 @@ def submit(
     limits.check_size(settings, len(chosen))
     limits.check_quota(session, settings, actor, len(chosen))
     job = new_job(session, actor, title, timeout_seconds or settings.timeout_seconds, **options)
-    add(session, job, chosen, Priority.LARGE if len(chosen) > submission.LARGE_JOB_CELLS else Priority.INTERACTIVE)
+    add(session, job, chosen, lanes.priority_for(len(chosen)))
     return job.id
 
 
@@ -94,11 +95,3 @@ def device_with_work(session: Session, job_ids: Iterable[int | None]) -> Device 
     theirs = Lane.job_id.in_([job_id for job_id in job_ids if job_id is not None])
     unfinished = exists().where(Batch.lane_id == Lane.id, queue.UNFINISHED)
     return session.scalar(select(Lane.device).where(theirs, Lane.open, unfinished).limit(1))
-
-
-def _needs(session: Session, revision_ids: Iterable[int]) -> dict[int, tuple[tuple[str, ...], bool]]:
-    needs, remaining = {}, iter(revision_ids)
-    while some := list(islice(remaining, 500)):
-        for revision in session.scalars(select(Revision).where(Revision.id.in_(some))):
-            needs[revision.id] = tuple(revision.requirements), Draft("", models.source_of(revision)).runs_user_code
-    return needs

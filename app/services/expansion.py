@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.services import models, queue, submission, suites
+from app.services import lanes, models, queue, suites
 from app.services.queue import Claim
 from app.services.sources.draft import Draft
 from app.services.sources.drafting import architecture_name
@@ -23,7 +23,7 @@ def add_architectures(session: Session, claim: Claim, architectures: Sequence[st
     ]
     revision_ids = models.store(session, drafts, lane.job.submitter_id).values()
     present = set(session.scalars(select(Batch.revision_id).where(Batch.lane_id == lane.id)))
-    submission.add_batches(session, lane, [each for each in revision_ids if each not in present])
+    lanes.add_models(session, lane, [each for each in revision_ids if each not in present])
     lane.screened = False
     queue.finish(session, claim)
 
@@ -35,5 +35,5 @@ def stand_in_for_list(session: Session, claim: Claim) -> Claim:
     draft = Draft(name, ModelSource(ModelKind.ARCHITECTURE))
     revision_id = models.store(session, [draft], claim.lane.job.submitter_id)[name]
     session.get_one(Batch, claim.batch_id).revision_id = revision_id
-    submission.add_cells(session, claim.lane, [claim.batch_id])
+    lanes.fill(session, claim.lane, [claim.batch_id])
     return dataclasses.replace(claim, revision_id=revision_id)

@@ -1,14 +1,14 @@
 """Models and their revisions."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
+from app.rules.parts import in_parts
 from app.services import graphs
 from app.services.sources.draft import Draft
 from app.services.tokens import Actor
@@ -20,7 +20,6 @@ from probe.contract import ModelSource
 
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
 _SOURCE = TypeAdapter(ModelSource)
-_AT_ONCE = 500
 
 
 def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> dict[str, int]:
@@ -28,8 +27,8 @@ def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> di
     # In name order, so that two jobs never take their row locks in opposite orders.
     ordered = sorted(drafts, key=lambda draft: draft.name)
     revision_ids: dict[str, int] = {}
-    for start in range(0, len(ordered), _AT_ONCE):
-        some = {draft.name: draft for draft in ordered[start : start + _AT_ONCE]}
+    for part in in_parts(ordered):
+        some = {draft.name: draft for draft in part}
         current = select(Model.name, Revision.digest, Revision.id).join(Revision, IS_CURRENT)
         rows = session.execute(current.where(Model.name.in_(some))).all()
         unchanged = {name for name, digest, _ in rows if digest == some[name].digest}
@@ -38,6 +37,9 @@ def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> di
             made = session.execute(current.where(Model.name.in_(some.keys() - unchanged))).all()
             rows = [*rows, *made]
         revision_ids |= {name: revision_id for name, _, revision_id in rows}
+        if vouched := [revision_ids[draft.name] for draft in part if draft.from_admin and draft.runs_user_code]:
+            vouching = update(Revision).where(Revision.id.in_(vouched), ~Revision.from_admin).values(from_admin=True)
+            session.connection().execute(vouching)
     return revision_ids
 
 
@@ -70,7 +72,13 @@ def source_of(revision: Revision) -> ModelSource:
 
 def draft_of(session: Session, revision: Revision) -> Draft:
     files = {name: blobs.get(session, digest) for name, digest in revision.files.items()}
-    return Draft(revision.model.name, source_of(revision), files, revision.requirements, revision.repositories)
+    return dataclasses.replace(outline_of(revision), files=files)
+
+
+def outline_of(revision: Revision) -> Draft:
+    """Without its files, which may be large."""
+    needs = revision.requirements, revision.repositories
+    return Draft(revision.model.name, source_of(revision), {}, *needs, from_admin=revision.from_admin)
 
 
 def names(session: Session) -> list[str]:
@@ -95,8 +103,7 @@ def remove(session: Session, actor: Actor, id_or_name: int | str) -> None:
     actor.require_owner(model.owner_id, "remove this model")
     its_blobs = _blobs_held(session, Revision.model_id == model.id)
     session.execute(delete(Model).where(Model.id == model.id))
-    unused = iter(its_blobs - _blobs_held(session, Revision.model_id != model.id))
-    while some := list(itertools.islice(unused, 500)):
+    for some in in_parts(its_blobs - _blobs_held(session, Revision.model_id != model.id)):
         session.execute(delete(Blob).where(Blob.digest.in_(some)))
     graphs.remove_unused(session)
     # Jobs have lost its cells.

@@ -11,7 +11,6 @@ from app.services.tokens import Actor
 from app.settings import Settings
 from app.store.tables.environments import Track
 from app.store.tables.jobs import Batch, Cell, Job, Lane
-from app.store.tables.models import Revision
 from app.store.tables.tokens import Role
 from probe.contract import FINDINGS, Device, Scenario
 
@@ -42,7 +41,9 @@ def run_again(session: Session, settings: Settings, actor: Actor, result_id: int
         lane.job.timeout_seconds,
         fresh=True,
     )
-    return _enqueue_stored(session, settings, actor, plan, result.revision)
+    return submission.enqueue(
+        session, settings, actor, plan, revision_ids={result.revision.model.name: result.revision_id}
+    )
 
 
 def diagnose(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
@@ -77,15 +78,4 @@ def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int,
         settings.timeout_seconds,
         fresh=False,
     )
-    return _enqueue_stored(session, settings, actor, plan, revision)
-
-
-def _enqueue_stored(
-    session: Session, settings: Settings, actor: Actor, plan: submission.Plan, revision: Revision
-) -> int:
-    submitted = select(Batch.id).join(Lane).join(Job).where(Batch.revision_id == revision.id, Job.by_admin)
-    from_an_admin = bool(session.scalar(select(submitted.exists())))
-    job_id = submission.enqueue(session, settings, actor, plan, revision_ids={revision.model.name: revision.id})
-    # An admin's click does not make someone else's script an admin's, which may run with no sandbox.
-    session.get_one(Job, job_id).by_admin = actor.is_admin and from_an_admin
-    return job_id
+    return submission.enqueue(session, settings, actor, plan, revision_ids={revision.model.name: revision.id})

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from sqlalchemy import insert
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError
 from app.rules.requirements import requirement_name
-from app.services import environments, limits, models, suites
+from app.services import environments, lanes, limits, models, suites
+from app.services.lanes import Needs
 from app.services.requests import JobRequest, ModelRequest
 from app.services.sources.draft import Draft
 from app.services.sources.drafting import draft_model
@@ -20,12 +20,9 @@ from app.settings import Settings
 from app.store.blobs import digest_of
 from app.store.database import Database
 from app.store.tables.environments import Track
-from app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
+from app.store.tables.jobs import Job, Priority
 from app.store.tables.tokens import Role
 from probe.contract import DEFAULT_BACKENDS, Backend, Device, Scenario
-
-# A job above this is bulk work, whoever sent it, and lets smaller ones by.
-LARGE_JOB_CELLS = 1_000
 
 
 @dataclass(frozen=True)
@@ -142,41 +139,17 @@ def enqueue(
         cold=plan.cold,
     )
     if priority is None:
-        large = plan.cell_count > LARGE_JOB_CELLS or selection.every_architecture
-        priority = Priority.LARGE if large else Priority.INTERACTIVE
-    groups: defaultdict[tuple[tuple[str, ...], bool], list[int | None]] = defaultdict(list)
+        priority = Priority.LARGE if selection.every_architecture else lanes.priority_for(plan.cell_count)
+    groups: defaultdict[Needs, list[int | None]] = defaultdict(list)
     for draft in selection.drafts:
-        groups[tuple(draft.requirements), draft.runs_user_code].append(revision_ids[draft.name])
+        groups[lanes.needs_of(draft, job)].append(revision_ids[draft.name])
     if selection.every_architecture:
-        groups[(), False].append(None)
+        groups[Needs()].append(None)
     for track in plan.tracks:
-        for (requirements, runs_user_code), revisions in groups.items():
-            lane = Lane(job=job, track_id=track.id, environment_id=track.environment_id, device=plan.device)
-            lane.requirements, lane.runs_user_code, lane.priority = list(requirements), runs_user_code, priority
-            session.add(lane)
-            session.flush()
-            add_batches(session, lane, revisions)
+        for needs, revisions in groups.items():
+            lane = lanes.add(session, job, track.id, track.environment_id, plan.device, needs, priority)
+            lanes.add_models(session, lane, revisions)
     return job.id
-
-
-def add_batches(session: Session, lane: Lane, revision_ids: Sequence[int | None]) -> None:
-    """A batch with no revision stands for every architecture, until a worker has listed them."""
-    if not revision_ids:
-        return
-    rows = [{"lane_id": lane.id, "revision_id": revision_id} for revision_id in revision_ids]
-    batches = session.connection().execute(insert(Batch).returning(Batch.id, Batch.revision_id), rows)
-    add_cells(session, lane, sorted(batch_id for batch_id, revision_id in batches if revision_id is not None))
-
-
-def add_cells(session: Session, lane: Lane, batch_ids: Sequence[int]) -> None:
-    cells = [
-        {"job_id": lane.job_id, "batch_id": batch_id, "backend": backend, "scenario": scenario}
-        for batch_id in batch_ids
-        for scenario in lane.job.scenarios
-        for backend in lane.job.backends
-    ]
-    if cells:
-        session.connection().execute(insert(Cell), cells)
 
 
 def _drafts_for(database: Database, settings: Settings, actor: Actor, request: ModelRequest) -> Iterator[Draft]:

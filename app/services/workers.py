@@ -33,7 +33,7 @@ class WorkerState(BaseModel):
     lacks: list[int]
 
     def may_run(self, lane: Lane) -> bool:
-        return self.runs_any_code or lane.job.by_admin or not lane.runs_user_code
+        return self.runs_any_code or not lane.needs_sandbox
 
     def can_take(self, lane: Lane) -> bool:
         return lane.device is self.device and lane.environment_id not in self.lacks and self.may_run(lane)

@@ -19,6 +19,7 @@ from app.store.database import Database, upsert
 from app.store.tables.base import now
 from app.store.tables.environments import Environment, EnvironmentKind, Pin, Track
 from app.store.tables.jobs import Lane
+from app.store.tables.results import JobTally
 
 # How long an answer for `latest` or `nightly` stands.
 FRESH_FOR = timedelta(hours=1)
@@ -79,6 +80,8 @@ def remove_track(session: Session, name: str) -> Environment:
     if job_id is not None:
         raise BadInputError(f"Job {job_id} still has cells to run on {track.name}. Wait for it, or cancel it.")
     environment = track.environment
+    # Its jobs are about to lose cells.
+    session.execute(sa.delete(JobTally).where(JobTally.job_id.in_(sa.select(Lane.job_id).filter_by(track_id=track.id))))
     session.execute(sa.delete(Track).where(Track.id == track.id))
     tracked = sa.exists().where(Track.environment_id == environment.id)
     busy = sa.exists().where(Lane.environment_id == environment.id, Lane.open)

@@ -18,6 +18,8 @@ class Draft:
     repositories: list[str] = field(default_factory=list)
     # The contents of the private wheels that `requirements` names by digest.
     wheels: list[bytes] = field(default_factory=list)
+    # An admin who only names a stored model has not read its code, so this goes by who sent the files.
+    from_admin: bool = False
 
     @property
     def runs_user_code(self) -> bool:

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from app.rules.blame import Blame
 from app.rules.changes import WORKING, ChangeKind
+from app.rules.parts import in_parts
 from app.rules.reviews import Observation
 from app.rules.text import counted
 from app.services.filters import MOST_ON_A_PAGE
@@ -98,9 +99,7 @@ def compare(
         both_changed=bool(both.mixed_pairs),
         to_run=to_run,
         total=len(shown),
-        cells=[
-            cell for start in range(0, len(page), 1000) for cell in _cells(session, both, page[start : start + 1000])
-        ],
+        cells=[cell for some in in_parts(page) for cell in _cells(session, both, some)],
     )
 
 

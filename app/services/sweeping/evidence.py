@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Select, and_, select, union
 from sqlalchemy.orm import Session
 
+from app.rules.parts import in_parts
 from app.rules.reviews import CellKey, Evidence, Observation, Place
 from app.services import environments, workers
 from app.services.chosen_cells import KEY_COLUMNS, Chosen
@@ -31,8 +32,7 @@ def gather(session: Session, settings: Settings, run: Run, job: Job) -> Evidence
     rechecked = select(Revision.model_id).join(Batch).join(Lane).where(Lane.job_id == run.recheck_job_id)
     model_ids = sorted(session.scalars(union(_cells(run, Revision.model_id).where(differing), rechecked)))
     answers, seen, unconfirmed = {}, {}, set()
-    for start in range(0, len(model_ids), 500):
-        some = model_ids[start : start + 500]
+    for some in in_parts(model_ids):
         ran = _cells(run, Lane.environment_id, *_PLACE, *OBSERVED).join(Result, Result.id == Cell.result_id).join(Setup)
         for environment_id, *row in session.execute(ran.where(Revision.model_id.in_(some)).order_by(Cell.id)):
             answers[Place(*row[:5])] = observation(environment_id, row[5:])

@@ -1,6 +1,6 @@
 """Prunes what is old and says nothing new, in transactions short enough to hold nobody up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -8,6 +8,7 @@ from itertools import groupby
 from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import Session
 
+from app.rules.parts import in_parts
 from app.services import graphs
 from app.services.sweeping.observations import OBSERVED, observation
 from app.store.database import Database
@@ -15,8 +16,6 @@ from app.store.tables.base import Base, now
 from app.store.tables.jobs import Batch, Cell, Job, Lane
 from app.store.tables.results import Result, ResultGraph, Setup, StoredGraph
 from app.store.tables.sweeps import Change, Delivery, Run
-
-_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ def _prune_results(database: Database, cutoff: datetime) -> int:
     for revision_id in revision_ids:
         with database.read() as session:
             repeated = list(_repeated(session, revision_id, cutoff))
-        for some in _in_parts(repeated):
+        for some in in_parts(repeated):
             with database.write() as session:
                 pruning = delete(Result).where(Result.id.in_(some), *_unused(cutoff))
                 count += session.connection().execute(pruning).rowcount
@@ -89,7 +88,7 @@ def _prune_sweep_jobs(database: Database, cutoff: datetime) -> int:
         with database.read() as session:
             reusing = select(Cell.batch_id).where(Cell.job_id == job_id, Cell.reused).distinct()
             batch_ids = session.scalars(reusing).all()
-        for some in _in_parts(batch_ids):
+        for some in in_parts(batch_ids):
             with database.write() as session:
                 session.connection().execute(delete(Cell).where(Cell.batch_id.in_(some), Cell.reused))
                 emptied = delete(Batch).where(Batch.id.in_(some), ~exists().where(Cell.batch_id == Batch.id))
@@ -107,7 +106,3 @@ def _is_old_run(cutoff: datetime) -> ColumnElement[bool]:
 
 def _graph_count(session: Session) -> int:
     return session.scalars(select(func.count(StoredGraph.id))).one()
-
-
-def _in_parts(ids: Sequence[int]) -> Iterator[Sequence[int]]:
-    return (ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE))

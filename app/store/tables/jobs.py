@@ -59,8 +59,8 @@ class Lane(Base):
     environment_id: Mapped[int] = mapped_column(ForeignKey("environments.id"), index=True)
     requirements: Mapped[list[str]]
     device: Mapped[Device]
-    # Whether its models bring code of their own, which needs a sandbox or an admin.
-    runs_user_code: Mapped[bool]
+    # Whether it holds code that no admin has both sent and asked to run.
+    needs_sandbox: Mapped[bool] = mapped_column(default=False)
     priority: Mapped[int]
     # False once none of its batches is queued or running.
     open: Mapped[bool] = mapped_column(default=True)

@@ -45,6 +45,8 @@ class Revision(Base):
     requirements: Mapped[list[str]]
     # Hub repositories to fetch before the sandbox closes, as "id@revision@commit".
     repositories: Mapped[list[str]]
+    # Whether an admin has sent these very files, and so vouches for their code.
+    from_admin: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     model: Mapped[Model] = relationship(lazy="joined", innerjoin=True)

@@ -150,7 +150,7 @@ def test_a_track_with_work_to_do_is_not_removed(database, settings):
     with database.write() as session:
         asked = {"backends": [], "scenarios": [], "timeout_seconds": 1, "fresh": False}
         job = Job(title="a job", request_digest="", by_admin=True, **asked)
-        lane = {"requirements": [], "device": Device.CPU, "runs_user_code": False, "priority": 0}
+        lane = {"requirements": [], "device": Device.CPU, "priority": 0}
         session.add(Lane(job=job, track_id=track.id, environment_id=track.environment_id, **lane))
     with pytest.raises(BadInputError, match="still has cells to run"), database.write() as session:
         remove_track(session, "2.8")

@@ -3,13 +3,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from app.services import jobs, models, running, submission, tallies, tokens
-from app.services.running import CellsRequest
+from app.services import environments, jobs, lanes, models, tallies
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.base import now
-from app.store.tables.jobs import Batch, BatchState, Lane
+from app.store.tables.jobs import Lane
 from app.store.tables.results import JobTally, Result
-from app.store.tables.tokens import Role
 from tests.support.store import add_column, answer_all, script, submit
 
 
@@ -27,7 +25,7 @@ def add_cells_for(database, name):
     with database.write() as session:
         lane = session.scalars(select(Lane)).one()
         lane.open = True
-        submission.add_batches(session, lane, [models.current_revision(session, models.find(session, name)).id])
+        lanes.add_models(session, lane, [models.current_revision(session, models.find(session, name)).id])
 
 
 def test_time_left_follows_the_pace_of_the_results_so_far(database, settings):
@@ -64,16 +62,12 @@ def test_a_kept_tally_stands_only_while_the_job_has_the_same_cells(database, set
     assert view(database, job_id).verdicts == {"pass": 1}
 
 
-def test_an_admins_click_does_not_make_a_submitters_script_an_admins(database, settings):
+def test_a_kept_tally_goes_with_the_cells_of_a_removed_column(database, settings, monkeypatch):
+    monkeypatch.setattr(tallies, "WORTH_KEEPING", 2)
+    add_column(database, "2.7", "2.7.1")
+    job_id = submit(database, settings, environments=["2.7", "2.8"])
+    answer_all(database)
+    jobs.keep_tallies(database, [view(database, job_id)])
     with database.write() as session:
-        colleague = tokens.authenticate(session, tokens.create(session, LOCAL_ADMIN, "them", Role.SUBMITTER).secret)
-    submit(database, settings, colleague, models=[script("theirs")], environments=["2.8"])
-    submit(database, settings, models=[script("ours")], environments=["2.8"])
-    trusted = {}
-    with database.write() as session:
-        session.execute(update(Batch).values(state=BatchState.DONE))
-        for name, actor in [("theirs", LOCAL_ADMIN), ("ours", colleague), ("ours", LOCAL_ADMIN)]:
-            cells = CellsRequest(column_id=1, backends=["export"])
-            job_id = running.run_cells(session, settings, actor, models.find(session, name).id, cells)
-            trusted[name, actor.role] = jobs.find(session, job_id).by_admin
-    assert trusted == {("theirs", "admin"): False, ("ours", "submitter"): False, ("ours", "admin"): True}
+        environments.remove_track(session, "2.7")
+    assert (view(database, job_id).total, view(database, job_id).verdicts) == (1, {"pass": 1})

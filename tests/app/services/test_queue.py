@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from app.services import jobs, queue, recording, submission
+from app.services import jobs, lanes, queue, recording
 from app.services.queue import LeaseLostError
 from app.services.recording import Finished
 from app.services.tokens import LOCAL_ADMIN
@@ -78,7 +78,7 @@ def test_recording_a_cell_twice_stores_one_result(database, settings):
 
 
 def test_a_small_job_goes_before_a_large_one(database, settings, monkeypatch):
-    monkeypatch.setattr(submission, "LARGE_JOB_CELLS", 2)
+    monkeypatch.setattr(lanes, "LARGE_JOB_CELLS", 2)
     submit(database, settings, models=[script(name) for name in "abc"])
     small = submit(database, settings)
     assert claim_next(database).lane.job_id == small
