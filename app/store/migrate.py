@@ -39,13 +39,30 @@ def _upgrade(engine: sa.Engine, folder: Path) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with engine.execution_options(writes=True).begin() as connection:
-        if engine.dialect.name == "postgresql":
-            connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+    with engine.execution_options(writes=True).connect() as connection, _migrating(connection):
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(folder).replace("%", "%%"))
         command.upgrade(config, "head")
+
+
+@contextmanager
+def _migrating(connection: sa.Connection) -> Iterator[None]:
+    """One transaction for all the migrations."""
+    if connection.dialect.name == "postgresql":
+        with connection.begin():
+            connection.execute(sa.text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+            yield
+        return
+    # SQLite alters a table by dropping it for a copy, which would cascade to every row that refers to it.
+    connection.detach()
+    connection.connection.cursor().execute("PRAGMA foreign_keys=OFF")
+    with connection.begin():
+        yield
+        if orphan := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise UnavailableError(
+                f"The database was not upgraded: a row of {orphan.table} would refer to none of {orphan.parent}."
+            )
 
 
 @contextmanager

@@ -1,17 +1,81 @@
+import shutil
+
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from app.errors import BadInputError, UnavailableError
+from app.resources import resource_folder
 from app.settings import Settings
+from app.store import migrate
 from app.store.database import open_database
 from app.store.tables.base import Base
+from app.store.tables.models import Model
+from app.store.tables.results import Result
+from tests.support.store import add_column, store_results
+
+LATER_MIGRATION = """
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "9000", "{last}"
+
+
+def upgrade():
+    {body}
+"""
+
+
+@pytest.fixture
+def upgrade_with(database, settings, tmp_path, monkeypatch):
+    """Stores a result, and returns what runs a further migration on it."""
+    add_column(database, "2.8", "2.8.0")
+    store_results(database, settings, "model", {"2.8": {"fx": "pass"}})
+    folder = shutil.copytree(resource_folder("migrations"), tmp_path / "migrations")
+    last = max(folder.glob("versions/[0-9]*.py")).name.partition("_")[0]
+    monkeypatch.setattr(migrate, "resource_folder", lambda _: folder)
+
+    def upgrade(body):
+        (folder / "versions" / "9000_later.py").write_text(LATER_MIGRATION.format(last=last, body=body))
+        migrate.migrate(database.engine)
+
+    return upgrade
+
+
+def count(database, table):
+    with database.read() as session:
+        return session.scalar(sa.select(sa.func.count()).select_from(table))
 
 
 def test_the_migrations_make_exactly_the_tables_that_the_code_expects(database):
     with database.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_altering_a_table_keeps_the_rows_that_refer_to_it(database, upgrade_with):
+    upgrade_with('with op.batch_alter_table("models") as models: models.alter_column("name", nullable=True)')
+    assert count(database, Result) == 1
+    with database.write() as session:
+        session.execute(sa.delete(Model))
+    assert count(database, Result) == 0
+
+
+def test_a_migration_that_would_break_a_reference_changes_nothing(database, upgrade_with):
+    with pytest.raises((UnavailableError, sa.exc.IntegrityError), match="setups"):
+        upgrade_with('op.execute("DELETE FROM setups")')
+    assert count(database, sa.table("setups")) == 1
+
+
+def test_sqlite_gives_no_removed_id_out_again_where_a_table_asks_for_that(tmp_path):
+    """Alembic neither compares this nor keeps it when it copies a table, unless the migration says so."""
+    database = open_database(Settings(home=tmp_path))
+    with database.read() as session:
+        counting_up = set(session.scalars(sa.text("SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%'")))
+    database.close()
+    assert counting_up == {
+        name for name, table in Base.metadata.tables.items() if table.kwargs.get("sqlite_autoincrement")
+    }
 
 
 def test_a_database_from_a_newer_release_is_left_alone(database, settings):
