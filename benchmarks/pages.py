@@ -26,6 +26,8 @@ CACHE = Path(tempfile.gettempdir(), "canitrace-benchmarks", "pages")
 NIGHTS = (2, 20)
 LARGEST_MATRIX_KB = 500
 MOST_SLOWDOWN = 1.5
+# Each lets most rows through, which is the most work.
+EVERY_FILTER = "q=arch&suite=transformers&transformers=4.57.3&verdict=pass&differ=true&regressions=true"
 
 
 class KeptPostgres(Postgres):
@@ -58,6 +60,10 @@ def pages(client, models, nights):
         "matrix, one verdict": ("/?verdict=wrong", 200),
         "matrix, rows that differ": ("/?differ=true", 200),
         "matrix, regressions": ("/?regressions=true", 200),
+        "matrix, every filter": (f"/?{EVERY_FILTER}", 200),
+        "matrix, one backend, differ": ("/?backend=export&differ=true", 200),
+        "matrix, one backend, regressions": ("/?backend=export&regressions=true", 200),
+        "matrix, one backend, every filter": (f"/?backend=export&{EVERY_FILTER}", 200),
         "result": (f"/results/{cause['example_result_id']}", 100),
         "result with 5,000 nodes": (f"/results/{before}", 100),
         "graph of 5,000 nodes": (f"/graphs/1?result={before}", 1000),
@@ -121,7 +127,7 @@ def measure(server, path, postgres, repeats):
 
 def report(sites, postgres, options):
     """Returns how many pages miss a target."""
-    print(f"{'page':26}{'ms':>6}{'target':>8}{'CPU ms':>8}{'KB':>6}{'ms at 1/10':>12}{'ratio':>7}")
+    print(f"{'page':34}{'ms':>6}{'target':>8}{'CPU ms':>8}{'KB':>6}{'ms at 1/10':>12}{'ratio':>7}")
     misses = 0
     for name, (_, target) in sites[0][1].items():
         if options.only not in name:
@@ -132,7 +138,7 @@ def report(sites, postgres, options):
         missed = too_large or ratio > MOST_SLOWDOWN or (target is not None and wall >= target)
         misses += missed
         figures = f"{wall:6.0f}{target or '':>8}{processor:8.0f}{size:6.0f}{short[0]:12.0f}{ratio:7.2f}"
-        print(f"{name:26}{figures}{'  MISSED' * missed}", flush=True)
+        print(f"{name:34}{figures}{'  MISSED' * missed}", flush=True)
     return misses
 
 

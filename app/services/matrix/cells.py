@@ -66,4 +66,4 @@ def _latest(scope: Scope, summaries: bool) -> Select[*tuple[Any, ...]]:
     latest = latest.join_from(Latest, Setup).outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
     if summaries:
         latest = latest.join(Result, Result.id == Latest.result_id)
-    return latest.where(*scope.in_any_column, in_columns(scope.columns))
+    return latest.where(*scope.conditions, in_columns(scope.columns))

@@ -30,7 +30,7 @@ def take(session: Session, scope: Scope) -> list[Cohort]:
     # Joined into one text, ids reach Python many times faster than as a row each.
     grouping = select(*place, func.aggregate_strings(cast(Latest.revision_id, Text), ",")).group_by(*place)
     tracks = among(Latest.track_id, (column.id for column in scope.columns))
-    found = session.connection().execute(grouping.where(tracks, *scope.in_any_column)).all()
+    found = session.connection().execute(grouping.where(tracks, *scope.conditions)).all()
     setups = select(Setup.id, Setup.probe).where(among(Setup.id, {group.setup_id for group in found}))
     probes = dict(session.execute(setups).all())
     positions = {(column.id, column.environment_id): position for position, column in enumerate(scope.columns)}

@@ -29,7 +29,8 @@ class Scope:
     backend: Backend | None = None
 
     @property
-    def in_any_column(self) -> list[ColumnElement[bool]]:
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """All but the columns, which each query picks in the way that suits its index."""
         conditions = [Latest.scenario == self.scenario, Latest.device == self.device]
         return conditions if self.backend is None else [*conditions, Latest.backend == self.backend]
 

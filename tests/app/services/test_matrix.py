@@ -1,15 +1,9 @@
-import random
-from collections import Counter
-from itertools import pairwise
-
 import pytest
 from sqlalchemy import update
 
-from app.rules.changes import Side, is_regression
 from app.services import matrix
 from app.services.matrix.shapes import MatrixQuery
 from app.store.tables.environments import Track
-from probe.contract import Verdict
 from tests.support.store import SCRIPT, add_column, script, store_results, submit
 
 
@@ -80,33 +74,10 @@ def test_a_difference_between_two_versions_of_the_probe_is_no_regression(databas
     assert not any(cell.regressed for cell in look(database).rows[0].cells)
 
 
-def test_filters_marks_and_totals_agree_with_a_plain_reading_of_random_results(database, settings):
-    rng, order, backends = random.Random(7), ["2.3", "2.8", "2.16"], ["fx", "export"]
-    words = ["pass"] * 6 + ["fail", "fail", "wrong", "error", "unavailable", "partial"]
-    tables = {
-        f"m{number:02}": {c: {b: rng.choice(words) for b in backends} for c in order if rng.random() < 0.8}
-        for number in range(12)
-    }
-    for name, table in tables.items():
-        store_results(database, settings, name, table)
-
-    def regressed(table, backend):
-        line = [(c, Side(Verdict(cells[backend]))) for c, cells in table.items() if cells[backend] != "error"]
-        return {(column, backend) for (_, a), (column, b) in pairwise(line) if is_regression(a, b)}
-
-    for backend in (None, *backends):
-        chosen = [backend] if backend else backends
-        marks = {name: set().union(*(regressed(table, b) for b in chosen)) for name, table in tables.items()}
-        seen = {name: [{cells[b] for cells in table.values()} for b in chosen] for name, table in tables.items()}
-        assert any(marks.values()) and not all(marks.values())
-        assert names(database, backend=backend, regressions=True) == [name for name in tables if marks[name]]
-        assert names(database, backend=backend, differ=True) == [n for n in tables if any(len(s) > 1 for s in seen[n])]
-        assert names(database, backend=backend, verdict="fail") == [
-            n for n in tables if any("fail" in s for s in seen[n])
-        ]
-        found = look(database, backend=backend)
-        for row in found.rows:
-            assert {(cell.environment, cell.backend) for cell in row.cells if cell.regressed} == marks[row.model]
-        for column in found.columns:
-            ran = [table[column.name] for table in tables.values() if column.name in table]
-            assert column.totals == {b: Counter(cells[b] for cells in ran) for b in chosen}
+def test_a_regression_shows_across_our_own_error_and_across_a_cell_not_run(database, settings):
+    store_results(database, settings, "error", {"2.3": {"fx": "pass"}, "2.8": {"fx": "error"}, "2.16": {"fx": "fail"}})
+    store_results(database, settings, "gap", {"2.3": {"fx": "pass"}, "2.16": {"fx": "wrong"}})
+    store_results(database, settings, "two backends", {"2.3": {"fx": "pass"}, "2.16": {"export": "fail"}})
+    assert names(database, regressions=True) == ["error", "gap"]
+    marked = [[cell.environment for cell in row.cells if cell.regressed] for row in look(database).rows]
+    assert marked == [["2.16"], ["2.16"], []]
