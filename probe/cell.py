@@ -96,8 +96,16 @@ class Cell:
 
     def _task(self, made: Copy) -> Task:
         plan = made.plan
-        device = self._request.device
-        return Task(made.model, plan.example, device, plan.symbolic, self._adaptations, self._readers, len(plan.calls))
+        return Task(
+            made.model,
+            plan.example,
+            self._request.device,
+            plan.symbolic,
+            self._adaptations,
+            self._readers,
+            len(plan.calls),
+            self._record.our_time,
+        )
 
     def _capture_only(self, made: Copy) -> Outcome:
         self._record(Stage.CAPTURE)

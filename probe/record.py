@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from .contract import Outcome, Progress, Stage
@@ -22,9 +24,22 @@ class Record:
         self._since = time.perf_counter()
 
     def __call__(self, stage: Stage, if_killed: Outcome | None = None) -> None:
+        self._enter(stage)
+        self._progress(stage, if_killed)
+
+    @contextlib.contextmanager
+    def our_time(self) -> Iterator[None]:
+        """For work of ours in the middle of a backend's call. It announces no stage."""
+        interrupted = self.stage
+        self._enter(Stage.JUDGE)
+        try:
+            yield
+        finally:
+            self._enter(interrupted)
+
+    def _enter(self, stage: Stage) -> None:
         self._seconds = self.timings()
         self._since, self.stage = time.perf_counter(), stage
-        self._progress(stage, if_killed)
 
     def timings(self) -> dict[str, float]:
         spent = self._seconds.get(self.stage.value, 0.0) + time.perf_counter() - self._since

@@ -21,7 +21,25 @@ from .contract import Backend, ModelKind, ModelSource
 if TYPE_CHECKING:
     from .backends.toolchain import InstructionSets
 
-_TRANSFORMERS = ("transformers", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
+# What nearly every architecture imports.
+_TRANSFORMERS = (
+    "transformers.modeling_utils",
+    "transformers.models.auto.modeling_auto",
+    "transformers.generation.utils",
+    "transformers.masking_utils",
+    "transformers.modeling_layers",
+    "transformers.processing_utils",
+)
+# Long files that dynamo steps into for most models.
+_OFTEN_TRACED = (
+    "torch.nn.modules.module",
+    "torch.nn.modules.container",
+    "transformers.configuration_utils",
+    "transformers.masking_utils",
+    "transformers.modeling_utils",
+    "transformers.utils.generic",
+    "transformers.utils.import_utils",
+)
 
 
 @contextlib.contextmanager
@@ -34,7 +52,7 @@ def _optional() -> Iterator[None]:
 def _import(*names: str) -> None:
     for name in names:
         with _optional():
-            importlib.import_module(name)
+            importlib.import_module(name, __package__)
 
 
 @functools.cache
@@ -47,17 +65,31 @@ def _instruction_sets() -> InstructionSets:
 def warm_environment() -> None:
     # Lets torch ask whether there is a GPU without initialising CUDA, which a fork does not survive.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    # Nearly all that is made here lives on, so looking for garbage on the way would only cost time.
+    gc.disable()
     import torch
 
     torch.set_num_threads(1)
-    importlib.import_module(".cell", __package__)
+    importlib.import_module(".diagnosis.experiments", __package__)
     _instruction_sets()
     _import("torch._dynamo", "torch._export", "torch.export", *_TRANSFORMERS)
+    _import(".models.hf.subjects", ".diagnosis.repro.architecture")
+    _read_often_traced_files()
+    gc.freeze()
+    gc.enable()
     # On a machine with a GPU, tracing saves the generator's state and so initialises CUDA.
     if not torch.cuda.is_available():
         _first_captures(torch)
     gc.collect()
+    # Otherwise each child's first collection copies every page that holds an object.
     gc.freeze()
+
+
+def _read_often_traced_files() -> None:
+    """dynamo tokenises each file that it steps into, to name the function that a line is in."""
+    for name in _OFTEN_TRACED:
+        with _optional():
+            importlib.import_module("torch._dynamo.funcname_cache").get_funcname(sys.modules[name].__file__, 1)
 
 
 def _first_captures(torch: Any) -> None:

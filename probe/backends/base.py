@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ..contract import Device, Graph, GraphBreak
 from ..models.sizes import Symbolic
@@ -26,6 +28,22 @@ class Task:
     graphs: list[Callable[[], Graph]] = field(default_factory=list)
     # How many different calls the program will get.
     calls: int = 1
+    # What runs inside this is timed as our work, and not the backend's.
+    our_time: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+
+    def read_now(self, read: Callable[[], Graph]) -> None:
+        """For a graph that is about to change. An error is kept for later: it must not look like the backend's."""
+        try:
+            with self.our_time():
+                graph = read()
+        except Exception as error:
+            self.graphs.append(functools.partial(_raise, error))
+        else:
+            self.graphs.append(lambda: graph)
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..graphs.fx import read_fx_now
+from ..graphs.fx import read_fx
 from ..models.seeds import NUMPY, TORCH
 from ..models.signatures import outline
 from ..models.subject import Call
@@ -27,7 +27,7 @@ def _capture(task: Task, backend: str, fullgraph: bool = True) -> Program:
     def counted(graph: Any, example_inputs: Any) -> Any:
         # Read first: the compiler rewrites the graph in place.
         if not finished_a_call:
-            task.graphs.append(read_fx_now(graph))
+            task.read_now(lambda: read_fx(graph))
         operators = sum(node.op.startswith("call") for node in graph.graph.nodes)
         if backend == "inductor" and operators <= FEW_OPERATORS:
             without_precompiled_headers()

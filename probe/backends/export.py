@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..contract import Device
-from ..graphs.fx import read_fx_now
+from ..graphs.fx import read_fx
 from ..judge.state import module_state
 from ..models.seeds import NUMPY
 from ..models.subject import NotAvailableError
@@ -27,7 +27,7 @@ def export(task: Task, *, strict: bool) -> Any:
     if needs.takes(exporter, "strict"):
         options["strict"] = strict
     exported = exporter(module, task.example.args, task.example.kwargs, **options)
-    task.graphs.append(read_fx_now(exported.graph_module, exported))
+    task.read_now(lambda: read_fx(exported.graph_module, exported))
     return exported
 
 
@@ -83,7 +83,7 @@ def _capture_pre_autograd(task: Task) -> Program:
     capture = needs.feature("torch._export", "capture_pre_autograd_graph")
     module = as_module(task)
     captured = capture(module, task.example.args, task.example.kwargs, **export_options(task, module, capture))
-    task.graphs.append(read_fx_now(captured))
+    task.read_now(lambda: read_fx(captured))
     return Program(captured, lambda: module_state(captured))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -16,20 +16,6 @@ from .text import arguments, stable
 _KINDS = {"placeholder": "input", "get_attr": "constant", "output": "output"}
 _ROOT = re.compile(r"^(L\['args'\]\.\d+|L\['\w+'\]|L__self__|G\['\w+'\]|fn)[._]*")
 _CHILD = re.compile(r"\._modules\['([^']+)'\]|\[(\d+)\]")
-
-
-def read_fx_now(module: Any, exported: Any = None) -> Callable[[], Graph]:
-    """Reads at once, and keeps any error for whoever asks: it must not look like the backend's."""
-    try:
-        graph = read_fx(module, exported)
-    except Exception as error:
-        problem = error
-
-        def fail() -> Graph:
-            raise problem
-
-        return fail
-    return lambda: graph
 
 
 def read_fx(module: Any, exported: Any = None) -> Graph:

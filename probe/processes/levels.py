@@ -1,14 +1,13 @@
 """A warm process per environment forks one per batch, which forks one per cell. Only the last runs a user's code.
 
-A cold probe has the same three levels, but imports nothing before the last fork, so its cell starts from scratch.
+A cold probe has the same three levels, but imports nothing before the last fork, so its cell starts from scratch, in an
+interpreter that is tuned in no way.
 """
 
 from __future__ import annotations
 
 import contextlib
 import faulthandler
-import gc
-import importlib
 import os
 import random
 import resource
@@ -32,6 +31,7 @@ from ..contract import (
 )
 from .channel import Channel
 from .family import adopt_orphans, end_descendants, fork
+from .frames import with_room
 
 
 def serve(events_fd: int, warm: bool) -> None:
@@ -39,13 +39,19 @@ def serve(events_fd: int, warm: bool) -> None:
     adopt_orphans()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if warm:
-        from ..warmup import warm_environment
+        with_room(partial(_warm_up_and_serve, channel))
+    else:
+        _serve_batches(channel, warm=False)
 
-        warm_environment()
-        importlib.import_module("..diagnosis.experiments", __package__)
-        # Otherwise each child's first collection copies every page that holds an object.
-        gc.collect()
-        gc.freeze()
+
+def _warm_up_and_serve(channel: Channel) -> None:
+    from ..warmup import warm_environment
+
+    warm_environment()
+    _serve_batches(channel, warm=True)
+
+
+def _serve_batches(channel: Channel, warm: bool) -> None:
     channel.send("ready")
     while (command := channel.receive()) is not None:
         if command["command"] == "list":
@@ -67,7 +73,6 @@ def _serve_batch(channel: Channel, opening: dict[str, Any], warm: bool) -> None:
     adopt_orphans()
     if warm:
         _import_ahead(_model_source(opening["model"]), opening["folder"], [Backend(b) for b in opening["backends"]])
-        gc.freeze()
     channel.send("opened")
     while (command := channel.receive()) is not None and command["command"] == "run":
         cell = fork(partial(_serve_cell, channel, _cell_request(command["request"]), warm))
