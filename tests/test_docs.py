@@ -1,52 +1,130 @@
 """The manual names everything that a user can meet, and points at nothing that is missing."""
 
 import re
+import shlex
 
 import pytest
 import typer
+from fastapi import FastAPI
 
+from app.services.results import ResultView
 from app.settings import Settings
+from app.web import api
 from cli.main import build
 from probe.contract import Backend, Scenario, Verdict
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
 def page(name):
     return (ROOT / "docs" / f"{name}.md").read_text()
 
 
-def commands(group=None, words="canitrace"):
-    for name, command in (group or typer.main.get_command(build())).commands.items():
+def source_of(*folders):
+    return "".join(path.read_text() for folder in folders for path in (ROOT / folder).rglob("*.py"))
+
+
+def rows(name, heading):
+    """The cells of each row of the page's tables whose first column has this heading, which is a pattern."""
+    tables = re.findall(rf"^\| (?:{heading}) \|.*\n\|-.*\n((?:\|.*\n)+)", page(name), re.MULTILINE)
+    return [[cell.strip() for cell in re.split(r"(?<!\\)\|", row)[1:-1]] for row in "".join(tables).splitlines()]
+
+
+def entries(name, heading):
+    """What has a row of its own there. A mention elsewhere on the page does not count."""
+    return {word for first, *_ in rows(name, heading) for word in re.findall(r"`([^`]+)`", first) or [first]}
+
+
+def commands(group, words="canitrace"):
+    for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{words} {name}")
         else:
-            yield f"{words} {name}", command
+            yield f"{words} {name}", {flag for each in command.params for flag in each.opts if flag[:2] == "--"}
+
+
+FLAGS = dict(commands(typer.main.get_command(build())))
+
+
+def command_of(line):
+    return next((command for command in FLAGS if f"{line} ".startswith(f"{command} ")), line)
+
+
+def flags_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", text))
 
 
 def test_the_settings_page_has_exactly_the_settings_that_exist():
-    source = "".join(
-        path.read_text() for package in ("app", "cli", "workers") for path in (ROOT / package).rglob("*.py")
-    )
-    named = re.compile(r"CANITRACE_[A-Z][A-Z_]*")
-    existing = {f"CANITRACE_{name.upper()}" for name in Settings.model_fields} | set(named.findall(source))
-    assert set(named.findall(page("settings"))) == existing
+    existing = {f"CANITRACE_{name.upper()}" for name in Settings.model_fields}
+    existing |= set(re.findall(r"CANITRACE_[A-Z][A-Z_]*|HF_TOKEN", source_of("app", "cli", "workers")))
+    assert entries("settings", "Variable") == existing
 
 
-def test_every_command_is_listed():
-    assert [words for words, _ in commands() if f"`{words}" not in page("command-line")] == []
+def test_the_settings_page_gives_the_real_defaults():
+    given = {name.strip("`"): default.strip("`").replace(",", "") for name, default, _ in rows("settings", "Variable")}
+    simple = {
+        f"CANITRACE_{name.upper()}": "off" if field.default is False else str(field.default)
+        for name, field in Settings.model_fields.items()
+        if isinstance(field.default, int | float | str)
+    }
+    assert {name: given.get(name) for name in simple} == simple
 
 
-def test_every_flag_is_explained():
-    flags = {flag for _, command in commands() for each in command.params for flag in each.opts if flag[:2] == "--"}
-    assert flags - set(re.findall(r"--[a-z][a-z-]*", MANUAL)) == set()
+def test_the_command_line_page_has_exactly_the_commands_that_exist():
+    assert {command_of(entry) for entry in entries("command-line", "Command")} == set(FLAGS)
 
 
-@pytest.mark.parametrize(("words", "name"), [(Backend, "backends"), (Verdict, "verdicts"), (Scenario, "verdicts")])
-def test_every_backend_verdict_and_scenario_is_explained(words, name):
-    assert [word.value for word in words if f"`{word}`" not in page(name)] == []
+def test_the_command_line_page_has_exactly_the_flags_that_exist():
+    assert flags_in(" ".join(entries("command-line", "Flag"))) == FLAGS["canitrace check"]
+    assert flags_in(page("command-line")) == {"--help", "--version"}.union(*FLAGS.values())
+
+
+def test_every_example_uses_a_command_and_flags_that_exist():
+    text = "".join(path.read_text() for path in PAGES)
+    blocks = "".join(re.findall(r"^ *```.*\n((?:.*\n)*?) *```$", text, re.MULTILINE))
+    examples = re.findall(r"(?:^ *|\$ |\$\(|=\.\.\. |web )(canitrace [^#>&)\n]*)", blocks, re.MULTILINE)
+    lines = [" ".join(shlex.split(example)) for example in examples]
+    assert len(lines) > 20
+    assert [line for line in lines if command_of(line) not in FLAGS or flags_in(line) - FLAGS[command_of(line)]] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "name", "heading"),
+    [
+        (Backend, "backends", r"Backend(?= \| Runs)"),
+        (Verdict, "verdicts", ".*bout the backend"),
+        (Scenario, "verdicts", "Scenario"),
+    ],
+    ids=["backends", "verdicts", "scenarios"],
+)
+def test_each_backend_verdict_and_scenario_has_a_row(words, name, heading):
+    assert entries(name, heading) == {word.value for word in words}
+
+
+def test_each_workaround_has_a_row():
+    # Read as text, as importing it would import torch.
+    names = re.findall(r'Workaround\(\s*"([^"]+)"', source_of("probe/diagnosis/workarounds"))
+    assert entries("diagnosis", "Name") == set(names)
+
+
+def test_each_metric_has_a_row():
+    assert entries("deployment", "Metric") == set(re.findall(r'MetricFamily\(\s*"(\w+)"', source_of("app")))
+
+
+def test_the_rest_page_has_exactly_the_routes_that_exist():
+    app = FastAPI()
+    app.include_router(api.router)
+    existing = {
+        f"{method.upper()} {re.sub(r'{[a-z]+_id}', '{id}', path.removeprefix(api.router.prefix))}"
+        for path, methods in app.openapi()["paths"].items()
+        for method in methods
+    }
+    assert set(re.findall(r"`((?:GET|POST|PUT|DELETE) /[^`]*)`", page("rest"))) == existing
+
+
+def test_the_rest_page_has_exactly_the_fields_of_a_result():
+    assert entries("rest", "Field") == set(ResultView.model_fields)
 
 
 def test_the_readme_lists_every_page():
@@ -56,13 +134,25 @@ def test_the_readme_lists_every_page():
 def test_every_link_between_pages_leads_somewhere():
     broken = []
     for path in PAGES:
-        for target, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", path.read_text()):
+        for link in re.findall(r"\]\((?!https?:)([^)]*)\)", path.read_text()):
+            target, _, anchor = link.partition("#")
             found = path.parent / target if target else path
             if not found.exists() or (anchor and anchor not in anchors(found)):
-                broken.append(f"{path.name}: {target}#{anchor}")
+                broken.append(f"{path.name}: {link}")
     assert broken == []
 
 
+def test_every_file_and_benchmark_that_is_named_exists():
+    text = "".join(path.read_text() for path in PAGES)
+    named = set(
+        re.findall(r"(?<![\w/.])(?:app|benchmarks|cli|docs|examples|probe|tests|tools|workers)/[\w/.-]*[\w/]", text)
+    )
+    named |= {f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.([a-z_]+)", text)}
+    to_be_written = {"probe/backends/core_aten.py"}
+    assert [name for name in named - to_be_written if not (ROOT / name).exists()] == []
+
+
 def anchors(path):
-    headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+    prose = re.sub(r"^ *```.*?^ *```$", "", path.read_text(), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
