@@ -1,7 +1,7 @@
 """The same cells through a plain script, through canitrace with a new process for each, and through canitrace as it is.
 
-The three run one after another on the same number of slots. The cold run takes its cells in the opposite order, and
-must come to the same verdicts.
+The three run one after another on the same number of slots. canitrace starts each time with no warm process and nothing
+stored. The cold run takes its cells in the opposite order, and must come to the same verdicts.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from pathlib import Path
 
 from app.services.suites import popular
@@ -23,18 +24,28 @@ from workers.machine import usable_cores
 CAPTURES = {
     "dynamo": 'torch.compile(model, backend="eager", fullgraph=True)',
     "export": "torch.export.export(model, args, kwargs, strict=False).module()",
+    "inductor": "torch.compile(model, fullgraph=True)",
 }
-THEIRS = (Stage.LOAD, Stage.EAGER, Stage.CAPTURE, Stage.RUN)
+STAGES = {
+    Stage.CAPTURE: "the backend captures",
+    Stage.RUN: "the program's later calls, with recompiles, saving and loading",
+    Stage.EAGER: "the model runs eagerly",
+    Stage.LOAD: "the model is shrunk, proved and built",
+}
+# Asking takes time from the cores that are being measured.
+POLL_SECONDS = 2
 
 
 def through_canitrace(models, backends, options, **settings):
     """Seconds from submission to the last stored result, the results, and a plain script for each."""
     with tempfile.TemporaryDirectory() as home, serving(home, slots=options.slots, **settings) as server:
-        started = time.monotonic()
+        submitted = datetime.now(UTC)
         job_id = server.submit(models=models, environments=[options.python], backends=backends)
-        results = server.finished_results(job_id, seconds=86_400)
-        seconds = time.monotonic() - started
+        while server.job(job_id)["state"] != "done":
+            time.sleep(POLL_SECONDS)
+        results = server.finished_results(job_id)
         repros = [server.client.get(f"/api/v1/results/{result['id']}/repro").text for result in results]
+    seconds = (max(datetime.fromisoformat(result["created_at"]) for result in results) - submitted).total_seconds()
     return seconds, results, [plain_script(text, each["backend"]) for text, each in zip(repros, results, strict=True)]
 
 
@@ -47,7 +58,8 @@ def plain_script(repro, backend):
 
 def through_plain_scripts(scripts, options):
     def passes(path):
-        variables = {**os.environ, "OMP_NUM_THREADS": "1"}
+        # No compiled kernel may come from an earlier cell, as none does in canitrace.
+        variables = {**os.environ, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_CACHE_DIR": str(path.with_suffix(""))}
         return subprocess.run([options.python, path], env=variables, capture_output=True).returncode == 0
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.slots) as pool:
@@ -63,29 +75,44 @@ def verdicts(results):
     return {(result["model"], result["backend"]): result["verdict"] for result in results}
 
 
+def seconds_in(results, *stages):
+    return sum(result["timings"].get(stage, 0) for result in results for stage in stages)
+
+
+def print_profile(results, slot_seconds):
+    in_cells = sum(result["seconds"] for result in results)
+    shares = {words: seconds_in(results, stage) for stage, words in STAGES.items()}
+    shares["judging and reading graphs"] = seconds_in(results, Stage.SETUP, Stage.JUDGE)
+    shares["forking and ending a cell's process"] = in_cells - sum(shares.values())
+    shares["between cells: warming up, imports, the database, idling at the end"] = slot_seconds - in_cells
+    print("Where a slot's time goes:")
+    for words, seconds in shares.items():
+        print(f"  {seconds / slot_seconds:5.1%}  {words}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
     parser.add_argument("--slots", type=int, default=usable_cores())
+    parser.add_argument("--backend", choices=CAPTURES, action="append", help="by default, dynamo and export")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth model of `popular`")
     options = parser.parse_args()
     models = [request.model_dump(exclude_defaults=True) for request in popular()][:: options.every]
+    backends = options.backend or ["dynamo", "export"]
 
-    warm, results, scripts = through_canitrace(models, list(CAPTURES), options)
-    cold, cold_results, _ = through_canitrace(models[::-1], list(CAPTURES)[::-1], options, cold=1)
+    warm, results, scripts = through_canitrace(models, backends, options)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts(results).values()).items())
+    print(f"{len(results)} cells on {options.slots} slots, torch {results[0]['torch']}: {counts}")
+    print_profile(results, warm * options.slots)
+    cold, cold_results, _ = through_canitrace(models[::-1], backends[::-1], options, cold=1)
     plain, passed = through_plain_scripts(scripts, options)
-    stages = Counter()
-    for result in results:
-        stages.update(result["timings"])
-    limit = sum(stages[stage] for stage in THEIRS) / options.slots
+    limit = seconds_in(results, *STAGES) / options.slots
 
-    print(f"{len(results)} cells on {options.slots} slots, torch {results[0]['torch']}:")
-    print("  " + ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts(results).values()).items()))
     print(f"plain scripts  {plain:7.1f} s  ({passed} ran without an error)")
     print(f"cold           {cold:7.1f} s")
     print(f"canitrace      {warm:7.1f} s  {cold / warm:.2f}x cold (target 3.5), {plain / warm:.2f}x plain (target 2)")
-    print(f"the limit      {limit:7.1f} s  {1 - limit / warm:.0%} is outside the model and the backend (target 15%)")
-    print("  " + ", ".join(f"{stage} {seconds / options.slots:.1f} s" for stage, seconds in stages.most_common()))
+    print(f"the limit      {limit:7.1f} s  {cold / limit:.2f}x cold, {plain / limit:.2f}x plain")
+    print(f"{1 - limit / warm:.1%} of a slot's time is outside the model and the backend (target 15%).")
     differing = verdicts(results).items() ^ verdicts(cold_results).items()
     print(f"Warm and cold differ: {sorted(differing)}" if differing else "Warm and cold gave the same verdicts.")
     return int(bool(differing))

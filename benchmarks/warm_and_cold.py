@@ -1,0 +1,67 @@
+"""Whether a cell forked from a warm process ends as it does in a brand-new one, whatever ran before it.
+
+Each cell runs once cold, and then in one warm process in several shuffled orders. The cells are the scripts of
+tests/cases and examples/ through the six backends that expected.json has, and `popular` through `dynamo` and `export`.
+"""
+
+import argparse
+import random
+import sys
+from collections import Counter
+
+from benchmarks.architecture_results import popular, source_of
+from tests.support.cases import CASES, EXPECTED
+from tests.support.cells import CellBench
+from tests.support.processes import EXAMPLES
+
+SCRIPT_BACKENDS = ["fx", "jit_trace", "jit_script", "dynamo", "export", "export_strict"]
+# For the one case that is known never to end on some releases.
+SHORT_SECONDS = 15
+
+
+def chosen_models(only):
+    """Each name with its model and its backends."""
+    scripts = {path.stem: (path, SCRIPT_BACKENDS) for path in sorted([*CASES.glob("*.py"), *EXAMPLES.glob("*.py")])}
+    architectures = {name: (source_of(name), ["dynamo", "export"]) for name in popular()}
+    return {"cases": scripts, "popular": architectures, None: scripts | architectures}[only]
+
+
+def run_all(bench, models, seed, cold):
+    """A model's cells stay together, so that they share a batch process."""
+    shuffler, endings = random.Random(seed), {}
+    for name in shuffler.sample(sorted(models), len(models)):
+        model, backends = models[name]
+        endless = any("timeout" in verdicts.values() for verdicts in EXPECTED.get(name, {}).values())
+        for backend in shuffler.sample(backends, len(backends)):
+            outcome = bench.run(model, backend, cold=cold, timeout=SHORT_SECONDS if endless else 600)
+            endings[name, backend] = {
+                "verdict": str(outcome.verdict),
+                "checks": [(check.name, str(check.status)) for check in outcome.checks],
+                "operators": [node.operator for graph in outcome.graphs for node in graph.nodes],
+            }
+    return endings
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
+    parser.add_argument("--only", choices=["cases", "popular"])
+    parser.add_argument("--orders", type=int, default=2, help="how many warm runs")
+    options = parser.parse_args()
+    models, differences = chosen_models(options.only), 0
+    with CellBench(options.python) as bench:
+        cold = run_all(bench, models, seed=0, cold=True)
+        counts = Counter(ending["verdict"] for ending in cold.values())
+        print(f"cold: {len(cold)} cells:", ", ".join(f"{n} {verdict}" for verdict, n in counts.most_common()))
+        for seed in range(1, options.orders + 1):
+            warm = run_all(bench, models, seed, cold=False)
+            unlike = [(cell, part) for cell in cold for part in cold[cell] if cold[cell][part] != warm[cell][part]]
+            print(f"warm, order {seed}: {len(unlike)} differences in verdicts, checks and operators", flush=True)
+            for cell, part in unlike:
+                print(f"  {' '.join(cell)}, {part}:\n    cold {cold[cell][part]}\n    warm {warm[cell][part]}")
+            differences += len(unlike)
+    return int(differences > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,57 @@
+"""What is done ahead of the fork saves time, and a cell cannot tell."""
+
+import pytest
+
+from probe.contract import CheckStatus, ModelKind, ModelSource, Verdict
+from tests.support.store import SCRIPT
+
+REPORTS_ITS_INTERPRETER = f"""
+import gc, sys, torch
+print("SEEN", gc.isenabled(), gc.get_threshold(), sys.getrecursionlimit(), torch.get_num_threads())
+print("SEEN", torch.is_grad_enabled(), torch.get_default_dtype(), torch.are_deterministic_algorithms_enabled())
+{SCRIPT}
+"""
+ABORTS_ONLY_WHEN_WARM = """
+import os, sys, torch
+
+def model(x):
+    if "transformers" in sys.modules:
+        os.abort()
+    return x + 1
+
+def inputs():
+    return (torch.ones(2),), {}
+"""
+
+
+def test_a_script_finds_the_same_interpreter_settings(bench):
+    def seen(cold):
+        assert bench.run(REPORTS_ITS_INTERPRETER, "fx", cold=cold).verdict is Verdict.PASS
+        return {line for line in bench.last_log.splitlines() if line.startswith("SEEN")}
+
+    warm = seen(cold=False)
+    assert len(warm) == 2
+    assert warm == seen(cold=True)
+
+
+def test_an_architecture_gives_the_same_checks_and_graph(bench):
+    model = ModelSource(ModelKind.ARCHITECTURE, architecture="distilbert")
+    warm, cold = (bench.run(model, "export", cold=cold) for cold in (False, True))
+    assert warm.verdict is Verdict.PASS
+    assert (warm.summary, warm.checks, warm.recipe) == (cold.summary, cold.checks, cold.recipe)
+    assert warm.graphs[0].nodes == cold.graphs[0].nodes
+
+
+def test_a_model_that_dies_only_in_a_forked_process_is_not_called_broken(bench):
+    outcome = bench.run(ABORTS_ONLY_WHEN_WARM, "fx")
+    assert outcome.verdict is Verdict.PASS
+    assert (outcome.checks[-1].name, outcome.checks[-1].status) == ("new process", CheckStatus.NOTED)
+    assert "SIGABRT" in outcome.checks[-1].detail
+    assert not outcome.reusable
+
+
+@pytest.mark.parametrize("backend", ["dynamo", "export"])
+def test_a_model_that_recurses_without_end_is_broken_and_no_crash(bench, backend):
+    script = "import torch\nmodel = lambda x: model(x)\ninputs = lambda: ((torch.ones(2),), {})\n"
+    outcome = bench.run(script, backend)
+    assert (outcome.verdict, outcome.error.type) == (Verdict.BROKEN, "RecursionError")
