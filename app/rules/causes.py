@@ -1,4 +1,7 @@
-"""What failures with the same root have in common, whatever the paths, addresses, sizes and names in them."""
+"""What failures with the same root have in common, whatever the paths, addresses, sizes and names in them.
+
+Keys are stored, and notes hang on them, so a change here needs a migration.
+"""
 
 import hashlib
 import re
