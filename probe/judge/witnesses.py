@@ -14,6 +14,7 @@ from ..contract import Check, CheckStatus
 from ..failures import headline
 from ..models.copies import Copies
 from ..models.trials import Trial
+from .branching import branches_on_dtype
 from .compare import mismatches
 from .reference import Eager, Run
 from .rounding import Disturbed, in_fp64
@@ -51,13 +52,17 @@ def inquiries(
         draws = disturb(0) or drawn
         obstacle = "fp64 would draw other random numbers" if draws else _no_room_for_fp64(copies)
         for widen_casts in () if obstacle else (False, True):
-            run = eager.variant(reference, functools.partial(in_fp64, widen_casts=widen_casts))
-            failure = next(iter(run.values())).failure
-            if failure is None:
+            widened = functools.partial(in_fp64, widen_casts=widen_casts)
+            run = eager.variant(reference, widened)
+            if failure := next(iter(run.values())).failure:
+                obstacle = f"the model does not run in fp64 ({headline(failure)})"
+            elif branches_on_dtype(eager, reference, run, widened, found.of):
+                obstacle = "the model takes other steps in fp64"
+                break
+            else:
                 found.runs.append(run)
                 found.checks.append(Check(_FP64, CheckStatus.NOTED, "eager's own error was measured against fp64"))
                 return
-            obstacle = f"the model does not run in fp64 ({headline(failure)})"
         detail = f"{obstacle}; eager's own error was measured by disturbing its rounding instead"
         found.checks.append(Check(_FP64, CheckStatus.SKIPPED, detail))
 

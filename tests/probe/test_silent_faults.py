@@ -150,6 +150,31 @@ def test_draws_from_a_models_own_generator_are_not_taken_for_rounding(bench):
     assert_verdict(bench.run(source, "jit_trace"), "pass")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "y = x.sin() if x.dtype == torch.float64 else x.cos()",
+        "y = x.sin() * (2 if x.dtype == torch.float64 else 3)",
+        "y = x.sin() + 1e6 * torch.finfo(x.dtype).eps",
+    ],
+)
+def test_what_a_model_does_otherwise_in_fp64_excuses_no_error(bench, line):
+    outcome = bench.run(script(f"def model(x):\n {line}\n return y + 0.01 * torch.compiler.is_compiling()"), "dynamo")
+    assert_verdict(outcome, "wrong")
+    assert "takes other steps in fp64" in check(outcome, "fp64 reference").detail
+
+
+def test_digits_lost_inside_one_operator_are_still_measured_in_fp64(bench):
+    body = """
+        def model(x):
+            x = x.flip(0) if torch.compiler.is_compiling() else x
+            return x.sum()
+    """
+    outcome = bench.run(script(body, "torch.tensor([1.0, -1e8, 1e8])"), "dynamo")
+    assert check(outcome, "example").status == "passed"
+    assert check(outcome, "fp64 reference").status == "noted"
+
+
 def test_a_generator_in_the_output_is_compared_by_what_it_yields(bench):
     source = script("def model(x): return (x * step for step in range(3))")
     assert_verdict(bench.run(source, "dynamo"), "pass")
