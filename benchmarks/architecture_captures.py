@@ -2,20 +2,17 @@
 
     .venv/bin/python -m benchmarks.architecture_captures [TYPE[:HEAD]...] [--python ENV/bin/python] [--results FILE]
 
-The cells go through the real supervisor, sandbox and judge. The whole list takes hours on one core, so with --results a
+The cells go through the real supervisor, sandbox and judge. The whole list takes over a core-hour, so with --results a
 later run goes on from where the last one stopped. Types come in a fixed shuffled order: any prefix is a fair sample.
 """
 
-import argparse
-import hashlib
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from app.rules.causes import cause_of
-from benchmarks.architecture_results import append, read, source_of
-from probe.contract import Backend, CheckStatus, Scenario, Verdict
+from benchmarks.architecture_results import append, parser_for_cells, read, shuffled, source_of
+from probe.contract import Backend, CheckStatus, Verdict
 from tests.support.cells import CellBench
 from workers.probing.listing import list_architectures
 
@@ -51,12 +48,7 @@ def report(backend, names, known):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
-    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
-    parser.add_argument("--results", type=Path, help="a file of JSON lines")
-    parser.add_argument("--backend", type=Backend, action="append")
-    parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
+    parser = parser_for_cells(__doc__)
     parser.add_argument("--first", type=int, metavar="N", help="stop after the first N types")
     parser.add_argument("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "N"), help="share I (from 0) of N")
     parser.add_argument("--again", type=Verdict, action="append", default=[], help="run again cells with this verdict")
@@ -64,8 +56,7 @@ def main():
     backends = options.backend or [Backend.EXPORT, Backend.DYNAMO]
     with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
         path = options.results or Path(folder, "results.jsonl")
-        names = options.names or list_architectures(bench.spec, lambda: False)
-        names.sort(key=lambda name: hashlib.sha256(name.encode()).digest())
+        names = shuffled(options.names or list_architectures(bench.spec, lambda: False))
         known = {} if options.names else read(path)
         done = {key for key, result in known.items() if result["verdict"] not in options.again}
         for name in names[options.shard[0] : options.first : options.shard[1]]:

@@ -1,9 +1,12 @@
-"""What the two benchmarks of architectures share: names, and a file of results that a later run goes on from."""
+"""What the benchmarks of architectures share: names, options, and a file of results that a later run goes on from."""
 
+import argparse
+import hashlib
 import json
+import sys
 from pathlib import Path
 
-from probe.contract import ModelKind, ModelSource
+from probe.contract import Backend, ModelKind, ModelSource, Scenario
 
 
 def popular():
@@ -14,6 +17,21 @@ def popular():
 def source_of(name):
     architecture, _, head = name.partition(":")
     return ModelSource(ModelKind.ARCHITECTURE, architecture=architecture, head=head or None)
+
+
+def shuffled(names):
+    """In a fixed order, so that a run which is cut short has a fair sample."""
+    return sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
+
+
+def parser_for_cells(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
+    parser.add_argument("--results", type=Path, help="a file of JSON lines, for one environment and scenario")
+    parser.add_argument("--backend", type=Backend, action="append", help="by default, export and dynamo")
+    parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
+    return parser
 
 
 def append(path, result):

@@ -7,17 +7,14 @@ time budget. The suite takes about a quarter of an hour on one core, so with --r
 the last one stopped.
 """
 
-import argparse
-import hashlib
-import sys
 import tempfile
 import time
 from collections import Counter
 from pathlib import Path
 
 from app.rules.diagnosis.workarounds import WorkaroundSearch, title
-from benchmarks.architecture_results import append, popular, read, source_of
-from probe.contract import FINDINGS, Backend, Experiment, Scenario, Verdict
+from benchmarks.architecture_results import append, parser_for_cells, popular, read, shuffled, source_of
+from probe.contract import FINDINGS, Backend, Experiment, Verdict
 from tests.support.cells import CellBench
 from tests.support.repros import runner_on
 from workers.probing.batch import Variation
@@ -70,19 +67,12 @@ def report(backend, names, known):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", help="run these, even if they have a result")
-    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
-    parser.add_argument("--results", type=Path, help="a file of JSON lines, for one environment and scenario")
-    parser.add_argument("--backend", type=Backend, action="append")
-    parser.add_argument("--scenario", type=Scenario, default=Scenario.DEFAULT)
-    options = parser.parse_args()
+    options = parser_for_cells(__doc__).parse_args()
     backends, names = options.backend or [Backend.EXPORT, Backend.DYNAMO], options.names or popular()
     with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
         path = options.results or Path(folder, "results.jsonl")
         done = {} if options.names else read(path)
-        # In a fixed shuffled order, so that a run which is cut short has a fair sample.
-        for name in sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        for name in shuffled(names):
             with runner_on(bench, source_of(name), {}, backends) as runner:
                 for backend in backends:
                     if f"{name} {backend}" not in done:

@@ -28,9 +28,10 @@ from workers.diagnosing import Patient, diagnose
 from workers.environments import NotBuiltError
 from workers.interpreter import Contents, Interpreter
 from workers.probing.batch import BatchPlan
+from workers.probing.launching import ProbeSpec
 from workers.probing.limits import Limits
 from workers.probing.listing import list_architectures
-from workers.probing.process import ProbeSpec, ProbeStartError, StoppedError
+from workers.probing.process import ProbeStartError, StoppedError
 from workers.probing.runner import CellRunner
 from workers.site import Site, wanted_by
 

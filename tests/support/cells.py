@@ -12,9 +12,9 @@ from probe.contract import Backend, Device, ModelKind, ModelSource, Scenario
 from workers import machine
 from workers.interpreter import Interpreter
 from workers.probing.batch import BatchPlan
+from workers.probing.launching import ProbeSpec
 from workers.probing.limits import Limits
 from workers.probing.pool import ProbePool
-from workers.probing.process import ProbeSpec
 from workers.probing.runner import CellRunner
 from workers.probing.sandbox import find_isolation
 

@@ -3,7 +3,8 @@
 import threading
 import time
 
-from workers.probing.process import ProbeProcess, ProbeSpec
+from workers.probing.launching import ProbeSpec
+from workers.probing.process import ProbeProcess
 
 IDLE_SECONDS = 600.0
 

@@ -1,30 +1,22 @@
-"""One running probe: its command line, its clean environment and its pipes."""
+"""One running probe: its pipes, its log and its processes."""
 
 import contextlib
 import dataclasses
 import json
 import os
 import selectors
-import subprocess
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psutil
 
 from app.rules.text import one_line
-from workers import machine
-from workers.children import spawn
-from workers.interpreter import Interpreter
-from workers.probing.sandbox import INSIDE, Sandbox
+from workers.probing.launching import ProbeSpec, launch
 from workers.probing.scratch import Scratch
 from workers.probing.streams import Event, EventReader, Log
 
-# Some processors need these for right answers from older OpenBLAS builds. Nothing else of ours is passed on.
-_PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _SMALLEST_EVENT_LIMIT = 8_000_000
 START_SECONDS = 600.0
 
@@ -35,20 +27,6 @@ class StoppedError(Exception):
 
 class ProbeStartError(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class ProbeSpec:
-    """Probes with equal specs can stand in for each other."""
-
-    interpreter: Interpreter
-    sandbox: Sandbox | None
-    scratch_parent: Path
-    # Whose models it may run. Two submitters' scripts never share a probe.
-    tenant: str
-    hub_cache: Path
-    max_graph_bytes: int
-    gpu: machine.Gpu | None = None
 
 
 class ProbeProcess:
@@ -62,12 +40,11 @@ class ProbeProcess:
         with contextlib.ExitStack() as cleanup:
             self.scratch = Scratch(spec.scratch_parent)
             cleanup.callback(self.scratch.remove)
-            self._root = INSIDE if spec.sandbox else self.scratch.path
             self._selector = cleanup.enter_context(selectors.DefaultSelector())
             self._events_fd, theirs = os.pipe()
             cleanup.callback(os.close, self._events_fd)
             try:
-                self._process = self._spawn(theirs, warm)
+                self._process = launch(spec, self.scratch.path, theirs, warm)
             finally:
                 os.close(theirs)
             self._cleanup = cleanup.pop_all()
@@ -79,7 +56,7 @@ class ProbeProcess:
     @property
     def model_folder(self) -> str:
         """As the probe sees it."""
-        return str(self._root / "model")
+        return str(self.spec.view_of(self.scratch.path) / "model")
 
     @property
     def alive(self) -> bool:
@@ -162,58 +139,3 @@ class ProbeProcess:
             else:
                 self.log.feed(chunk)
         return bool(readable)
-
-    def _spawn(self, events_fd: int, warm: bool) -> subprocess.Popen[bytes]:
-        spec, interpreter = self.spec, self.spec.interpreter
-        start = machine.PROBE_FOLDER / "start.py"
-        command = [str(interpreter.python), str(start), str(events_fd), "warm" if warm else "cold"]
-        spec.hub_cache.mkdir(parents=True, exist_ok=True)
-        if spec.sandbox:
-            shown = [*interpreter.read_paths, machine.PROBE_FOLDER, spec.hub_cache]
-            shown += [interpreter.overlay] if interpreter.overlay else []
-            shown += [compiler.path.resolve().parents[1], compiler.path] if (compiler := machine.compiler()) else []
-            command = spec.sandbox.wrap(command, self.scratch.path, shown, gpu=spec.gpu is not None)
-        # Passed here, because bubblewrap's --clearenv would leave ours readable in /proc/1/environ.
-        return spawn(
-            command,
-            env=self._variables(),
-            cwd=self.scratch.path,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[events_fd],
-            bufsize=0,
-        )
-
-    def _variables(self) -> dict[str, str]:
-        spec, root, compiler = self.spec, self._root, machine.compiler()
-        variables = {
-            "PATH": f"{spec.interpreter.python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-            "HOME": root / "home",
-            "USER": "canitrace",
-            "LANG": "C.UTF-8",
-            "TMPDIR": root / "tmp",
-            "XDG_CACHE_HOME": root / "cache",
-            "TORCHINDUCTOR_CACHE_DIR": root / "cache" / "inductor",
-            "TRITON_CACHE_DIR": root / "cache" / "triton",
-            "TORCHINDUCTOR_COMPILE_THREADS": 1,
-            "CXX": compiler and compiler.path,
-            "PYTHONPATH": spec.interpreter.overlay,
-            "PYTHONHASHSEED": 0,
-            "PYTHONUNBUFFERED": 1,
-            "PYTHONDONTWRITEBYTECODE": 1,
-            # After a parallel operation in the parent, a forked child hangs on its first one.
-            "OMP_NUM_THREADS": 1,
-            "MKL_NUM_THREADS": 1,
-            "OPENBLAS_NUM_THREADS": 1,
-            "TOKENIZERS_PARALLELISM": "false",
-            "CUDA_VISIBLE_DEVICES": spec.gpu.uuid if spec.gpu else "",
-            # Lets torch ask whether there is a GPU without initialising CUDA, which a fork would not survive.
-            "PYTORCH_NVML_BASED_CUDA_CHECK": 1,
-            "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
-            "HF_HUB_CACHE": spec.hub_cache,
-            "HF_HUB_OFFLINE": 1,
-            "TRANSFORMERS_OFFLINE": 1,
-            **{name: os.environ.get(name) for name in _PASSED_ON},
-        }
-        return {name: str(value) for name, value in variables.items() if value is not None}

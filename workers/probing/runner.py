@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from probe.contract import Backend, Check, CheckStatus, Outcome, Scenario, Stage, Verdict
 from workers.probing.batch import AS_IT_IS, BatchPlan, BatchProcess, CellRun, Variation
+from workers.probing.launching import ProbeSpec
 from workers.probing.pool import ProbePool
-from workers.probing.process import ProbeProcess, ProbeSpec, ProbeStartError
+from workers.probing.process import ProbeProcess, ProbeStartError
 
 # macOS's system libraries do not survive a fork once they are loaded.
 FORK_IS_SAFE = sys.platform == "linux"
