@@ -1,7 +1,8 @@
 """Refusals that a user can act on. The web layer turns them into statuses, the command line into exit codes."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class CanitraceError(Exception):
@@ -42,7 +43,17 @@ class DatabaseUnavailableError(UnavailableError):
 
 def unknown(noun: str, word: str, known: Iterable[str]) -> BadInputError:
     choices = [str(choice) for choice in known]
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    # One version is no misspelling of another.
+    nearest = [] if word[:1].isdigit() else difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
     suggestion = f" Did you mean '{nearest[0]}'?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if 0 < len(choices) <= 20 else ""
     return BadInputError(f"Unknown {noun} {word[:100]!r}.{suggestion}{listing}")
+
+
+@contextmanager
+def named_in_a_request() -> Iterator[None]:
+    """What is missing inside makes the request a bad one. A 404 would say that its address is wrong."""
+    try:
+        yield
+    except NotFoundError as error:
+        raise BadInputError(str(error)) from error

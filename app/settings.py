@@ -2,9 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import BadInputError
@@ -18,7 +18,7 @@ def _default_home() -> Path:
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="CANITRACE_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="CANITRACE_", env_ignore_empty=True, allow_inf_nan=False)
 
     home: Path = Field(default_factory=_default_home)
     database_url: str | None = None
@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     environments_dir: Path | None = None
     disk_budget_gb: float = Field(default=60, gt=0)
     allow_source_builds: bool = False
+    torch_index: str | None = None
 
     slots: int | None = Field(default=None, ge=1)
     cold: bool = False
@@ -70,10 +71,17 @@ class Settings(BaseSettings):
     max_queued_cells: int = Field(default=500_000, ge=1)
     max_failed_sign_ins: int = Field(default=20, ge=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _trimmed(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A file of variables saved on Windows ends each in a carriage return, even those that are left empty."""
+        trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+        return {name: value for name, value in trimmed.items() if value != ""}
+
     @field_validator("home", "environments_dir", "sweeps_file")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().absolute()
+        return path and Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises on ~nobody)
 
     @field_validator("allowed_hosts", "allowed_packages", mode="before")
     @classmethod
@@ -84,6 +92,15 @@ class Settings(BaseSettings):
     @classmethod
     def _on_the_web(cls, url: str | None) -> str | None:
         return url and check_web_address(url)
+
+    @field_validator("torch_index")
+    @classmethod
+    def _a_mirror_or_off(cls, text: str | None) -> str | None:
+        if text is None or text.lower() == "off":
+            return text and "off"
+        if "/" not in text:
+            raise ValueError("Give the address of a mirror of PyTorch's own index, or `off`.")
+        return text.rstrip("/")
 
     @property
     def environments_folder(self) -> Path:

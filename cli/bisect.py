@@ -22,21 +22,25 @@ from cli.local import console, show, table
 from cli.local_job import finish
 from cli.model_arguments import ModelOptions, model_requests
 from cli.options import AsJson, DeviceOption, Timeout
+from probe.contract import Backend, Scenario
 
 
 def bisect(
     model: Annotated[str, typer.Argument(help="file.py, config.json, arch:NAME or hub:ID.", show_default=False)],
-    backend: Annotated[str, typer.Option(metavar="B")],
+    backend: Annotated[str, typer.Option(metavar="B", help=f"{', '.join(Backend)}.")],
     first: Annotated[str, typer.Option("--from", metavar="VERSION", help="2.3.0, or 2.3 for its last patch release.")],
     last: Annotated[str, typer.Option("--to", metavar="VERSION", help="The same, or latest.")],
     package: Annotated[str, typer.Option(help="torch or transformers.")] = "torch",
     hold: Annotated[str | None, typer.Option(metavar="VERSION", help="Keep the other package at this.")] = None,
-    scenario: Annotated[str, typer.Option(metavar="S")] = "default",
+    scenario: Annotated[str, typer.Option(metavar="S", help=f"{', '.join(Scenario)}.")] = "default",
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the adjacent releases of torch, or of transformers, between which a model's verdict changes."""
+    """Find the release at which a verdict changes.
+
+    It names the two adjacent releases, of torch or of transformers, on either side of each change.
+    """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
     cell = {"model": model_requests([model], ModelOptions(), settings)[0], "backend": backend, "scenario": scenario}

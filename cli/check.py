@@ -17,6 +17,7 @@ from app.services.requests import JobRequest, parse
 from app.services.results import ResultView
 from app.settings import Settings, load_settings
 from cli import exit_codes, report
+from cli.following import follow
 from cli.local_job import local_job
 from cli.model_arguments import ModelOptions, Models, model_requests
 from cli.options import AsJson, Backends, DeviceOption, Scenarios, Timeout, as_seen_from_anywhere, repeatable, split
@@ -94,7 +95,7 @@ def check(
         answer = {"job": view.id, "results": [result.model_dump(mode="json") for result in results]}
         typer.echo(json.dumps(answer | (gate.as_json(cases) if gate else {})))
     else:
-        report.print_results(view, results)
+        report.print_results(view, results, server)
         if gate:
             gate.print(cases)
     if view.state is JobState.CANCELLED:
@@ -114,7 +115,7 @@ def _gate(baseline: Path | None, update: bool, junit: Path | None, summary: Path
 
 def _followed(job: RunningJob) -> JobView:
     try:
-        return report.follow(job.view)
+        return follow(job.view)
     except KeyboardInterrupt:
         typer.echo(f"Job {job.id} is not finished. {job.if_interrupted}", err=True)
         raise typer.Exit(exit_codes.INTERRUPTED) from None

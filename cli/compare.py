@@ -18,7 +18,8 @@ from app.services.sweeping.side_by_side import FollowUp, Scope
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import Settings, load_settings
 from app.store.database import Database, open_database
-from cli import exit_codes, report
+from cli import exit_codes
+from cli.following import follow
 from cli.local import console, show, table
 from cli.local_job import finish, running
 from cli.model_arguments import FORMS, ModelOptions, model_requests
@@ -38,7 +39,7 @@ def compare(
     blame: Annotated[bool, typer.Option("--blame", help="Run the mixed pairs of torch and transformers.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Say what a move from one environment to another would break or mend.
+    """Say what an upgrade would break or mend.
 
     Exits with 1 when a cell regresses, or worked and is no longer available, and with 3 when some could not be run.
     """
@@ -70,7 +71,7 @@ def _run_both(settings: Settings, database: Database, request: JobRequest) -> Sc
         return submission.submit(database, settings, LOCAL_ADMIN, request)
 
     with running(settings, database, request.device, enqueue) as job:
-        report.follow(job.view)
+        follow(job.view)
     before, after = (environments.resolve(database, settings, spec).name for spec in request.environments)
     return Scope(before=before, after=after, job=job.id)
 
@@ -85,8 +86,12 @@ def _print(found: Comparison) -> None:
     out = console()
     if found.packages:
         packages = table("Package", found.before.name, found.after.name)
+        cuda = [each for each in found.packages if each.name.startswith("nvidia-")]
         for each in found.packages:
-            packages.add_row(each.name, each.before or "-", each.after or "-")
+            if each not in cuda:
+                packages.add_row(each.name, each.before or "-", each.after or "-")
+        if cuda:
+            packages.add_row(f"and {counted(len(cuda), 'nvidia-* package')}")
         show(packages)
         out.print()
     listed = [cell for cell in found.cells if cell.before and cell.after]

@@ -1,49 +1,44 @@
 """`canitrace env`: list, add and remove environments."""
 
-import json
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.text import Text
 
+from app.rules.text import readable_size
+from app.services.environments import remove_track, resolve
+from app.services.environments.listing import InstallationView, TrackView, installations, list_tracks
+from app.settings import Settings, load_settings
+from app.store.database import Database, open_database
+from app.store.tables.environments import InstallationState
+from cli.local import console, reading, show, show_json, table
+from cli.options import AsJson
 from probe.contract import Device
+from workers.environments import Environments
+from workers.interpreter import Wanted
 
-if TYPE_CHECKING:
-    from app.services.environments.listing import InstallationView, TrackView
-    from app.settings import Settings
-    from app.store.database import Database
-    from workers.interpreter import Wanted
-
-# Imports are inside the commands, so that `canitrace --help` does not wait for SQLAlchemy.
 app = typer.Typer(help="List, add and remove the environments that models run in.", no_args_is_help=True)
 
 _REFRESH_SECONDS = 0.25
 
 
 @app.command("list")
-def list_environments(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def list_environments(as_json: AsJson = False) -> None:
     """Show each environment, and where it is built."""
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from app.services.environments.listing import list_tracks
-    from app.settings import load_settings
-    from app.store.database import open_database
-
-    with closing(open_database(load_settings())) as database, database.read() as session:
+    with reading() as session:
         tracks = list_tracks(session)
     if as_json:
-        typer.echo(json.dumps({"environments": [track.model_dump(mode="json") for track in tracks]}, indent=2))
+        show_json("environments", tracks)
     elif not tracks:
         typer.echo("There are no environments yet. Try `canitrace env add 2.8`.")
     else:
-        headings = ("Name", "torch", "transformers", "Kind", "State")
-        table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+        rows = table("Name", "torch", "transformers", "Kind", "State")
         for track in tracks:
-            table.add_row(track.name, track.torch or "?", track.transformers or "-", track.kind.value, _state(track))
-        Console(markup=False, emoji=False, highlight=False).print(table)
+            rows.add_row(track.name, track.torch or "?", track.transformers or "-", track.kind.value, _state(track))
+        show(rows)
 
 
 @app.command()
@@ -53,11 +48,6 @@ def add(
     device: Annotated[Device, typer.Option(help="Build it for this device.")] = Device.CPU,
 ) -> None:
     """Add an environment as a column, and build it on this machine."""
-    from app.services.environments import resolve
-    from app.settings import load_settings
-    from app.store.database import open_database
-    from workers.interpreter import Wanted
-
     settings = load_settings()
     with closing(open_database(settings)) as database:
         track = resolve(database, settings, spec, name, refresh=True)
@@ -72,11 +62,6 @@ def add(
 @app.command()
 def remove(name: Annotated[str, typer.Argument(help="As `canitrace env list` shows it.")]) -> None:
     """Remove a column, and delete its files unless another uses them. An adopted interpreter is left as it is."""
-    from app.services.environments import remove_track
-    from app.settings import load_settings
-    from app.store.database import open_database
-    from workers.environments import Environments
-
     settings = load_settings()
     with closing(open_database(settings)) as database:
         with database.write() as session:
@@ -85,24 +70,18 @@ def remove(name: Annotated[str, typer.Argument(help="As `canitrace env list` sho
     typer.echo(f"Removed {name}.")
 
 
-def _build(settings: "Settings", database: "Database", wanted: "Wanted", name: str) -> dict[str, str]:
-    from rich.console import Console
-    from rich.text import Text
-
-    from app.services.environments.listing import installations
-    from app.store.tables.environments import InstallationState
-    from workers.environments import Environments
+def _build(settings: Settings, database: Database, wanted: Wanted, name: str) -> dict[str, str]:
 
     environments = Environments(settings, database, socket.gethostname())
-    console, shown = Console(stderr=True), ""
-    with ThreadPoolExecutor(1) as pool, console.status(Text(f"Preparing {name}")) as status:
+    out, shown = console(stderr=True), ""
+    with ThreadPoolExecutor(1) as pool, out.status(Text(f"Preparing {name}")) as status:
         building = pool.submit(environments.build, wanted)
         try:
             while not wait([building], _REFRESH_SECONDS).done:
                 with database.read() as session:
                     copies = installations(session, [wanted.environment_id])
                 message = next((copy.message for copy in copies if copy.state is InstallationState.BUILDING), shown)
-                if message != shown and not console.is_terminal:
+                if message != shown and not out.is_terminal:
                     typer.echo(message, err=True)
                 if shown := message:
                     status.update(Text(shown))
@@ -113,12 +92,11 @@ def _build(settings: "Settings", database: "Database", wanted: "Wanted", name: s
     return environments.describe(wanted).packages
 
 
-def _state(track: "TrackView") -> str:
+def _state(track: TrackView) -> str:
     lines = [_installation_line(copy) for copy in track.installations if not copy.extras]
     return "\n".join(lines) or track.interpreter or "not built"
 
 
-def _installation_line(copy: "InstallationView") -> str:
-    from workers.environments.progress import readable_size
+def _installation_line(copy: InstallationView) -> str:
 
     return f"{copy.state.value} on {copy.host}: {copy.message or readable_size(copy.size_bytes)}"

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from app.errors import BadInputError, NotFoundError
+from app.errors import BadInputError, NotFoundError, unknown
 from app.rules.graphs import operators
 from app.rules.graphs.diff import Edit
 from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
@@ -17,14 +17,14 @@ from app.services.graphs import diffs, views
 from app.services.graphs.diffs import GraphDiff
 from app.services.graphs.views import Capture, NodeFilter
 from app.services.requests import parse
-from cli.local import transaction
+from cli.local import reading
+from cli.options import ResultId, stored_id
 from probe.contract import Graph
 
 _TEXT_COLUMNS = ("name", "operator", "shape", "dtype", "module", "subgraph")
 # One long value, such as the shapes of every output, must not widen its whole column.
 _WIDEST = 60
 _SIGNS = {Edit.ADDED: "+", Edit.REMOVED: "-", Edit.CHANGED: "~"}
-_LARGEST_ID = 2**63 - 1
 
 
 class Format(StrEnum):
@@ -35,20 +35,20 @@ class Format(StrEnum):
 
 
 def graph(
-    result_id: Annotated[int, typer.Argument(metavar="RESULT", min=0, max=_LARGEST_ID, help="A result's id.")],
+    result_id: ResultId,
     form: Annotated[Format, typer.Option("--format", help="`code` is the backend's own text.")] = Format.TEXT,
     module: Annotated[str, typer.Option(metavar="PATH", help="Only this module and those inside it.")] = "",
     search: Annotated[str, typer.Option(metavar="WORDS", help="Only the rows that hold all of these.")] = "",
     counts: Annotated[bool, typer.Option("--counts", help="Count the calls of each operator.")] = False,
     diff: Annotated[
         int | None,
-        typer.Option(metavar="RESULT", min=0, max=_LARGEST_ID, help="Say what differs in this later result."),
+        typer.Option(metavar="RESULT", parser=stored_id, help="Say what differs in this later result."),
     ] = None,
 ) -> None:
     """Print the operators of a result's graphs, with their shapes."""
     if (form is Format.CODE) + (diff is not None) + bool(module or search or counts) > 1:
         raise BadInputError("--diff and --format code go with neither each other nor --module, --search and --counts.")
-    with transaction() as session:
+    with reading() as session:
         if diff is not None:
             compared = diffs.compare(session, result_id, diff).require_graphs()
         else:
@@ -60,10 +60,21 @@ def graph(
     if not found:
         raise NotFoundError(f"Result {result_id} has no graph. It is {result.verdict}: {result.summary}")
     if module or search:
-        found = [views.matching(each, parse(NodeFilter, q=search, module=module)) for each in found]
+        found = _narrowed(found, parse(NodeFilter, q=search, module=module))
     if form is Format.CSV and result.workaround:
         typer.echo(_heading(result), err=True)
     typer.echo((_counts if counts else _nodes)(result, found, form), nl=form is not Format.CSV)
+
+
+def _narrowed(whole: list[Graph], wanted: NodeFilter) -> list[Graph]:
+    if not any(views.matching(each, NodeFilter(module=wanted.module)).nodes for each in whole):
+        paths = {node.module for each in whole for node in each.nodes}
+        modules = {".".join(path.split(".")[:depth]) for path in paths for depth in range(1, path.count(".") + 2)}
+        raise unknown("module", wanted.module, sorted(modules - {""}))
+    found = [views.matching(each, wanted) for each in whole]
+    if not any(each.nodes for each in found):
+        typer.echo(f"No row holds all of {wanted.q!r}.", err=True)
+    return found
 
 
 def _nodes(result: Capture, found: list[Graph], form: Format) -> str:

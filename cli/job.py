@@ -6,16 +6,22 @@ import typer
 
 from app.services import jobs
 from app.services.tokens import LOCAL_ADMIN
-from cli.local import show, table, transaction
+from cli.local import reading, show, show_json, table, transaction
+from cli.options import AsJson, stored_id
 
 app = typer.Typer(help="List and cancel jobs.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_jobs(limit: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20) -> None:
+def list_jobs(
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many.")] = 20, as_json: AsJson = False
+) -> None:
     """Show the newest jobs."""
-    with transaction() as session:
+    with reading() as session:
         found = jobs.recent(session, limit)
+    if as_json:
+        show_json("jobs", found)
+        return
     rows = table("Id", "Models", "State", "Cells")
     for job in found:
         rows.add_row(str(job.id), job.title, job.state.value, f"{job.done}/{job.total}")
@@ -23,7 +29,9 @@ def list_jobs(limit: Annotated[int, typer.Option(min=1, max=1000, help="How many
 
 
 @app.command()
-def cancel(job_id: Annotated[int, typer.Argument(metavar="ID", min=0, max=2**63 - 1)]) -> None:
+def cancel(
+    job_id: Annotated[int, typer.Argument(metavar="ID", parser=stored_id, help="As `canitrace job list` shows it.")],
+) -> None:
     """Cancel a job. Its results so far stay."""
     with transaction() as session:
         jobs.cancel(session, LOCAL_ADMIN, job_id)

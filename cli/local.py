@@ -1,8 +1,10 @@
 """What commands share: the database that the settings name, and a console that takes all text literally."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
+from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Column, Table
 from sqlalchemy.orm import Session
@@ -12,6 +14,13 @@ from app.store.database import open_database
 
 # Piped output has no width, and must not be wrapped for one.
 _UNBOUNDED = 10_000
+
+
+@contextmanager
+def reading() -> Iterator[Session]:
+    """Unlike a transaction, it neither waits for a running worker nor holds one up."""
+    with closing(open_database(load_settings())) as database, database.read() as session:
+        yield session
 
 
 @contextmanager
@@ -36,3 +45,8 @@ def show(made: Table) -> None:
     with out.capture() as captured:
         out.print(made)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_json(noun: str, views: Iterable[BaseModel]) -> None:
+    """In the shape of the list that REST gives."""
+    print(json.dumps({noun: [view.model_dump(mode="json") for view in views]}, indent=2))

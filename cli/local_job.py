@@ -13,7 +13,7 @@ from app.services.tokens import LOCAL_ADMIN
 from app.services.wakeups import Wakeups
 from app.settings import Settings
 from app.store.database import Database, open_database
-from cli import report
+from cli.following import follow
 from probe.contract import Device
 from workers.worker import Worker
 
@@ -73,7 +73,7 @@ def finish(settings: Settings, database: Database, job_id: int | None) -> None:
         device = chosen_cells.device_with_work(session, [job_id])
     if job_id and device:
         with running(settings, database, device, lambda: job_id) as job:
-            report.follow(job.view)
+            follow(job.view)
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def local_job(settings: Settings, request: JobRequest) -> Iterator[LocalJob]:
         def enqueue() -> int:
             plan = submission.plan(database, settings, LOCAL_ADMIN, request)
             with database.write() as session:
-                return jobs.interrupted(session, plan) or submission.enqueue(session, settings, LOCAL_ADMIN, plan)
+                return jobs.resume(session, plan) or submission.enqueue(session, settings, LOCAL_ADMIN, plan)
 
         with running(settings, database, request.device, enqueue) as job:
             yield job

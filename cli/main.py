@@ -50,6 +50,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         _build_quickly(sys.argv[1:2])()
+    except UnicodeEncodeError as error:
+        # An argument in another encoding reaches the database as surrogates. Or else the terminal lacks a character.
+        typer.echo(f"canitrace: {clean(error.object, 200)!a} cannot be written as {error.encoding}.", err=True)
+        sys.exit(BAD_CALL if "surrogates" in error.reason else COULD_NOT_RUN)
     except (errors.CanitraceError, OSError) as error:
         typer.echo(f"canitrace: {clean(str(error), 4000)}", err=True)
         refused = isinstance(error, errors.BadInputError | errors.NotSignedInError | errors.ForbiddenError)

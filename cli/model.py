@@ -1,25 +1,31 @@
 """`canitrace model`: list and remove models."""
 
+from typing import Annotated
+
 import typer
 
-from app.services import models
+from app.services import models, overviews
 from app.services.tokens import LOCAL_ADMIN
-from cli.local import transaction
+from cli.local import reading, show_json, transaction
+from cli.options import AsJson
 
 app = typer.Typer(help="List and remove models.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_models() -> None:
+def list_models(as_json: AsJson = False) -> None:
     """Print each model's name."""
-    with transaction() as session:
-        names = models.names(session)
-    for name in names:
-        typer.echo(name)
+    with reading() as session:
+        found = sorted(overviews.listed(session), key=lambda model: model.name)
+    if as_json:
+        show_json("models", found)
+        return
+    for model in found:
+        typer.echo(model.name)
 
 
 @app.command()
-def remove(name: str) -> None:
+def remove(name: Annotated[str, typer.Argument(help="As `canitrace model list` shows it.")]) -> None:
     """Remove a model with all its revisions and results."""
     with transaction() as session:
         models.remove(session, LOCAL_ADMIN, name)

@@ -1,6 +1,7 @@
 """Turns MODEL arguments into requests, the same whether they go to a server or not."""
 
 import base64
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,11 @@ from app.errors import BadInputError
 from app.rules import archives, scripts
 from app.rules.configs import parse_config
 from app.rules.hub_ids import is_hub_url
-from app.services.requests import ModelRequest, parse
+from app.services.requests import ModelRequest, parse, prefixed
 from app.settings import Settings
 from cli.project_files import project_files, read_file
 
 FORMS = "file.py, config.json or its folder, arch:NAME, hub:ID or suite:NAME"
-_FIELDS = {"arch": "architecture", "hub": "hub", "suite": "suite"}
 
 Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"Each is {FORMS}.", show_default=False)]
 
@@ -52,12 +52,11 @@ def model_requests(arguments: Sequence[str], options: ModelOptions, settings: Se
 
 
 def _source(argument: str, options: ModelOptions, settings: Settings) -> tuple[dict[str, Any], dict[str, bytes]]:
-    prefix, colon, rest = argument.partition(":")
-    if colon and prefix in _FIELDS:
-        return {_FIELDS[prefix]: rest}, {}
+    if named := prefixed(argument):
+        return named, {}
     if is_hub_url(argument):
         return {"hub": argument}, {}
-    path = Path(argument).expanduser()
+    path = Path(os.path.expanduser(argument))  # noqa: PTH111 (Path's raises on ~nobody)
     name = path.stem
     if path.is_dir():
         name, path = path.resolve().name, path / "config.json"

@@ -21,6 +21,16 @@ Timeout = Annotated[float | None, typer.Option("--timeout", metavar="SECONDS", h
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 
+def stored_id(text: str) -> int:
+    """A parser, as a range would be spelled out in the help."""
+    if not (text.isdecimal() and len(text) < 19):
+        raise typer.BadParameter(f"{text[:100]!r} is not an id.")
+    return int(text)
+
+
+ResultId = Annotated[int, typer.Argument(metavar="RESULT", parser=stored_id, help="A result's id.")]
+
+
 def split(values: Iterable[str] | None) -> list[str]:
     return [word.strip() for value in values or () for word in value.split(",")]
 

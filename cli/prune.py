@@ -17,7 +17,10 @@ def prune(
         int | None, typer.Option(min=0, max=36_500, help="What is older is old. Left out: CANITRACE_RETENTION_DAYS.")
     ] = None,
 ) -> None:
-    """Delete old results that a newer one repeats, and the graphs that nothing uses."""
+    """Delete old results that say nothing new.
+
+    Those are the ones that a newer result repeats. Graphs that nothing uses go too.
+    """
     settings = load_settings()
     if days is None and not settings.retention_days:
         raise BadInputError("CANITRACE_RETENTION_DAYS is 0, which keeps everything. Give --days.")

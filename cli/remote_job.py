@@ -65,7 +65,7 @@ def remote_job(settings: Settings, server: str, request: JobRequest) -> Iterator
 def connect(settings: Settings, server: str) -> httpx.Client:
     if not server.startswith(("http://", "https://")):
         raise BadInputError(f"--server takes a URL such as http://127.0.0.1:8000, not {server!r}.")
-    token = settings.token.get_secret_value().strip() if settings.token else ""
+    token = settings.token.get_secret_value() if settings.token else ""
     if not token or not (token.isascii() and token.isprintable()):
         raise NotSignedInError("Set CANITRACE_TOKEN to a token of that server.")
     try:

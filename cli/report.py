@@ -1,10 +1,9 @@
-"""Shows a job in the terminal: its progress while it runs, then its results."""
+"""Shows a job's results in the terminal."""
 
-import time
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from app.rules.text import counted
@@ -24,33 +23,9 @@ _STYLES = {
     Verdict.BROKEN: "yellow",
     Verdict.ERROR: "yellow",
 }
-# A worker that has only just started has not reported yet.
-_WAITING_GRACE_SECONDS = 2.0
 
 
-def follow(view: Callable[[], JobView]) -> JobView:
-    """Until the job ends. On stderr; without a terminal, as a line now and then."""
-    out, started = console(stderr=True), time.monotonic()
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    said, said_at = "", 0.0
-    with Progress(*columns, console=out, transient=True, disable=not out.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=None)
-        while not (job := view()).finished:
-            elapsed = time.monotonic() - started
-            waiting = job.waiting if elapsed > _WAITING_GRACE_SECONDS else None
-            # Only a diagnosis keeps a job running once every cell has its result.
-            is_diagnosing = 0 < job.done == job.total and any(verdict in FINDINGS for verdict in job.verdicts)
-            note = waiting or "; ".join(job.building) or "diagnosing" * is_diagnosing
-            bar.update(task, completed=job.done, total=job.total, description=note)
-            line = f"{job.done}/{job.total} cells  {note}".rstrip()
-            if not out.is_terminal and line != said and elapsed - said_at > 2:
-                out.print(line)
-                said, said_at = line, elapsed
-            time.sleep(min(0.03 + elapsed / 20, 0.5))
-    return job
-
-
-def print_results(job: JobView, results: Sequence[ResultView]) -> None:
+def print_results(job: JobView, results: Sequence[ResultView], server: str | None) -> None:
     _print_grid(job, results)
     out = console()
     # One missing backend or package makes many cells unavailable for the same reason, which is given once.
@@ -61,13 +36,34 @@ def print_results(job: JobView, results: Sequence[ResultView]) -> None:
         if result.verdict in (Verdict.UNAVAILABLE, Verdict.ERROR):
             reasons.add(result.summary)
         out.print()
-        out.print(_explanation(result), soft_wrap=True)
+        out.print(_explanation(result, server), soft_wrap=True)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(r.verdict for r in results).most_common())
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
     out.print(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}", soft_wrap=True)
-    if findings := [result for result in results if result.is_finding]:
-        more = "" if any(result.diagnosis for result in findings) else "; --diagnose looks for workarounds"
-        out.print(f"`canitrace repro {findings[0].id}` prints a stand-alone script{more}.", style="dim", soft_wrap=True)
+    if results and all(result.verdict in (Verdict.UNAVAILABLE, Verdict.ERROR) for result in results):
+        out.print("Nothing was checked.", style="yellow")
+    for line in _next_steps(results, server):
+        out.print(line, style="dim", soft_wrap=True)
+
+
+def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[str]:
+    findings = [result for result in results if result.is_finding]
+    broken = [result for result in findings if result.verdict is Verdict.BROKEN]
+    if any(result.error and result.error.type == "ModuleNotFoundError" for result in broken):
+        yield "Add a missing package with --with PACKAGE, or code of your own with --include PATH."
+    if findings:
+        where = f" --server {shlex.quote(server)}" if server else ""
+        may_diagnose = len(findings) > len(broken) and not any(result.diagnosis for result in findings)
+        more = "; --diagnose looks for workarounds" * may_diagnose
+        yield f"`canitrace repro {findings[0].id}{where}` prints a stand-alone script{more}."
+    if passed := next((result for result in results if result.verdict is Verdict.PASS and result.graphs), None):
+        yield f"The first pass is result {passed.id}. {_where_its_operators_are(passed, server)}"
+
+
+def _where_its_operators_are(result: ResultView, server: str | None) -> str:
+    if server:
+        return f"{server.rstrip('/')}/results/{result.id} shows its operators."
+    return f"`canitrace graph {result.id}` prints its operators."
 
 
 def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
@@ -84,20 +80,20 @@ def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
     show(grid)
 
 
-def _explanation(result: ResultView) -> Text:
+def _explanation(result: ResultView, server: str | None) -> Text:
     text = Text.assemble(_word(result.verdict), f"  {result.model}, {_how(result)}, {_versions(result, ', ')}")
     text.append(f" (result {result.id})", "dim")
     text.append(f"\n    {result.summary}")
     if result.verdict in FINDINGS and result.error and result.error.file:
         text.append(f"\n    {result.error.file}:{result.error.line}  {result.error.source.strip()}", "dim")
     if result.verdict is Verdict.UNVERIFIED and result.graphs:
-        text.append(f"\n    `canitrace graph {result.id}` prints its operators.", "dim")
+        text.append(f"\n    {_where_its_operators_are(result, server)}", "dim")
     if result.diagnosis:
-        text.append_text(_diagnosis(result, result.diagnosis))
+        text.append_text(_diagnosis(result, result.diagnosis, server))
     return text
 
 
-def _diagnosis(result: ResultView, diagnosis: DiagnosisView) -> Text:
+def _diagnosis(result: ResultView, diagnosis: DiagnosisView, server: str | None) -> Text:
     text = Text()
     for workaround in result.workarounds:
         outcome = "captured" if workaround.verdict is Verdict.UNVERIFIED else "passes"
@@ -106,7 +102,7 @@ def _diagnosis(result: ResultView, diagnosis: DiagnosisView) -> Text:
             text.append(f"\n        # {step.name}: {step.caveat}", "dim")
             text.append("".join(f"\n        {line}" for line in step.lines.splitlines()))
         if workaround.graphs and not result.graphs:
-            text.append(f"\n    `canitrace graph {result.id}` prints its operators.", "dim")
+            text.append(f"\n    {_where_its_operators_are(result, server)}", "dim")
     if diagnosis.attempts and not result.workarounds:
         text.append(f"\n    no workaround found in {counted(len(diagnosis.attempts), 'attempt')}")
     for fault in diagnosis.faults:

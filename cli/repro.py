@@ -7,11 +7,12 @@ import typer
 from app.errors import BadInputError
 from app.services import repros, results
 from app.settings import load_settings
-from cli.local import transaction
+from cli.local import reading
+from cli.options import ResultId
 
 
 def repro(
-    result_id: Annotated[int, typer.Argument(metavar="RESULT", min=0, max=2**63 - 1, help="A result's id.")],
+    result_id: ResultId,
     culprit: Annotated[str | None, typer.Option(metavar="PATH", help="For this diagnosed submodule alone.")] = None,
     report: Annotated[bool, typer.Option("--report", help="Print a bug report in Markdown instead.")] = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Ask this server, with CANITRACE_TOKEN.")] = None,
@@ -22,7 +23,7 @@ def repro(
     if server is not None:
         text = _from_server(server, f"results/{result_id}/{'report' if report else 'repro'}", culprit)
     else:
-        with transaction() as session:
+        with reading() as session:
             result = results.find(session, result_id)
             text = repros.bug_report(session, result) if report else repros.script(session, result, culprit)
     # As bytes, because Python reads a script as UTF-8 whatever the terminal's encoding is.

@@ -32,7 +32,10 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     with_demo: Annotated[bool, typer.Option("--demo", help="Queue the examples on three releases, once.")] = False,
 ) -> None:
-    """Serve the dashboard and the REST API, start sweeps when due and, unless a broker is set, run jobs too."""
+    """Serve the dashboard and the REST API.
+
+    It also starts sweeps when they are due and, unless a broker is set, runs jobs.
+    """
     # Imported here, so that other commands do not wait for them.
     import uvicorn
 
@@ -90,8 +93,8 @@ def _start_workers(settings: Settings, database: Database, cleanup: ExitStack) -
 
 def _greet(settings: Settings, database: Database, address: str) -> None:
     with database.write() as session:
-        if settings.token:
-            tokens.adopt_first_token(session, settings.token.get_secret_value().strip())
+        if settings.token and not tokens.adopt_first_token(session, settings.token.get_secret_value()):
+            log.warning("This CANITRACE_TOKEN has been revoked, and stays so. Set another value.")
         # A team's logs are read by more people than should be admins.
         secret = None if settings.token and settings.clustered else tokens.renew_link_token(session)
     if secret is None:
@@ -111,7 +114,7 @@ def _queue_demo(settings: Settings, database: Database, wake: Wake) -> None:
         if missing:
             listed = "".join(f"\n  torch {each.torch} with transformers {each.transformers}" for each in missing)
             print(
-                f"The demo is about to download, into {settings.environments_folder}:{listed}\n"
+                f"The demo is about to download those of these that {settings.environments_folder} lacks:{listed}\n"
                 "Each takes about 1 GB as a CPU build, or 6 GB where only the CUDA build can be had. Ctrl-C stops it.",
                 flush=True,
             )

@@ -1,6 +1,7 @@
 """`canitrace suite`: named sets of models."""
 
 from contextlib import closing
+from typing import Annotated
 
 import typer
 
@@ -9,17 +10,23 @@ from app.services import submission, suites
 from app.services.tokens import LOCAL_ADMIN
 from app.settings import load_settings
 from app.store.database import open_database
-from cli.local import show, table, transaction
+from cli.local import reading, show, show_json, table, transaction
 from cli.model_arguments import ModelOptions, Models, model_requests
+from cli.options import AsJson
 
 app = typer.Typer(help="List, save and remove named sets of models.", no_args_is_help=True)
 
+Name = Annotated[str, typer.Argument(help="The suite's name, without `suite:`.")]
+
 
 @app.command("list")
-def list_suites() -> None:
+def list_suites(as_json: AsJson = False) -> None:
     """Show each suite and its models."""
-    with transaction() as session:
+    with reading() as session:
         found = [suites.view(session, name) for name in suites.names(session)]
+    if as_json:
+        show_json("suites", found)
+        return
     rows = table("Suite", "Models")
     for suite in found:
         everything = suite.name == suites.EVERY_ARCHITECTURE
@@ -28,7 +35,7 @@ def list_suites() -> None:
 
 
 @app.command()
-def save(name: str, models: Models) -> None:
+def save(name: Name, models: Models) -> None:
     """Create a suite, or replace its models."""
     settings = load_settings()
     requests = model_requests(models, ModelOptions(), settings)
@@ -38,7 +45,7 @@ def save(name: str, models: Models) -> None:
 
 
 @app.command()
-def remove(name: str) -> None:
+def remove(name: Name) -> None:
     """Remove a suite. Its models stay."""
     with transaction() as session:
         suites.remove(session, LOCAL_ADMIN, name)

@@ -21,12 +21,13 @@ from app.settings import Settings, load_settings
 from app.store.database import Database, open_database
 from app.store.tables.sweeps import RunState
 from cli import exit_codes
-from cli.local import show, table, transaction
+from cli.local import reading, show, show_json, table, transaction
 from cli.options import AsJson
 from cli.sweep_file import read_sweeps
 
 app = typer.Typer(help="Make, list, run, pause and remove sweeps: jobs on a schedule.", no_args_is_help=True)
 
+Name = Annotated[str, typer.Argument(help="As `canitrace sweep list` shows it.")]
 _MOST = 10_000
 
 
@@ -52,10 +53,10 @@ def apply(
 @app.command("list")
 def list_sweeps(as_json: AsJson = False) -> None:
     """Show each sweep, when it is due and how it last went."""
-    with transaction() as session:
+    with reading() as session:
         found = views.list_sweeps(session, load_settings(), LOCAL_ADMIN, _MOST)
     if as_json:
-        typer.echo(json.dumps({"sweeps": [each.model_dump(mode="json") for each in found]}, indent=2))
+        show_json("sweeps", found)
         return
     rows = table("Sweep", "Schedule", "Next", "Last run", "Webhook")
     for each in found:
@@ -66,7 +67,7 @@ def list_sweeps(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def run(name: str, as_json: AsJson = False) -> None:
+def run(name: Name, as_json: AsJson = False) -> None:
     """Run a sweep now, wait for it, and show what changed. Exits with 1 on a regression, and 3 if incomplete."""
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
@@ -96,7 +97,7 @@ def run(name: str, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def pause(name: str) -> None:
+def pause(name: Name) -> None:
     """Start no more runs of a sweep."""
     with transaction() as session:
         definitions.set_paused(session, LOCAL_ADMIN, name, True)
@@ -104,7 +105,7 @@ def pause(name: str) -> None:
 
 
 @app.command()
-def resume(name: str) -> None:
+def resume(name: Name) -> None:
     """Put a sweep back on its schedule."""
     with transaction() as session:
         due = definitions.set_paused(session, LOCAL_ADMIN, name, False).next_due
@@ -112,7 +113,7 @@ def resume(name: str) -> None:
 
 
 @app.command()
-def remove(name: str) -> None:
+def remove(name: Name) -> None:
     """Remove a sweep and its changes. Its results stay."""
     with transaction() as session:
         runs.remove_sweep(session, LOCAL_ADMIN, name)

@@ -1,7 +1,6 @@
 """Reads sweeps from a TOML file. Paths in it are relative to the file."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,9 @@ from pydantic import ValidationError
 
 from app.errors import BadInputError
 from app.rules.hub_ids import is_hub_url
-from app.rules.saved_text import decode
+from app.rules.saved_text import parse_toml
 from app.rules.text import one_line
+from app.services.requests import prefixed
 from app.services.sweeping.requests import SweepRequest
 from app.settings import Settings
 from cli.model_arguments import ModelOptions, model_requests
@@ -18,12 +18,7 @@ from cli.project_files import read_file
 
 
 def read_sweeps(path: Path, settings: Settings) -> list[SweepRequest]:
-    try:
-        document = tomllib.loads(decode(read_file(path), str(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInputError(f"{path} is not valid TOML: {error}.") from error
-    except RecursionError as error:
-        raise BadInputError(f"{path} is not valid TOML: it is nested too deeply.") from error
+    document = parse_toml(read_file(path), str(path))
     tables = document.pop("sweep", None)
     for key in document:
         raise BadInputError(f"{path}: `{key[:100]}` is not known here. Each sweep starts with the line [[sweep]].")
@@ -57,7 +52,7 @@ def _model(entry: Any, folder: Path, settings: Settings) -> Any:
     """A string is a MODEL of the command line. A table has the fields of a model in REST."""
     if not isinstance(entry, str):
         return entry
-    named = entry.startswith(("arch:", "hub:", "suite:", "~")) or is_hub_url(entry)
+    named = prefixed(entry) or entry.startswith("~") or is_hub_url(entry)
     return model_requests([entry if named else str(folder / entry)], ModelOptions(), settings)[0]
 
 

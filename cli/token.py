@@ -7,7 +7,8 @@ import typer
 from app.services import tokens
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.tokens import Role
-from cli.local import show, table, transaction
+from cli.local import reading, show, show_json, table, transaction
+from cli.options import AsJson
 
 app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 
@@ -24,10 +25,13 @@ def create(
 
 
 @app.command("list")
-def list_tokens() -> None:
+def list_tokens(as_json: AsJson = False) -> None:
     """Show each token's name and role."""
-    with transaction() as session:
+    with reading() as session:
         found = tokens.list_tokens(session, LOCAL_ADMIN)
+    if as_json:
+        show_json("tokens", found)
+        return
     rows = table("Id", "Name", "Role", "Created", "State")
     for token in found:
         state = "revoked" if token.revoked_at else "active"

@@ -13,7 +13,7 @@ from app.errors import BadInputError
 from app.rules.causes import cause_key
 from app.rules.changes import ChangeKind, Difference, Side, compare, is_regression
 from app.rules.reviews import NOT_REPEATED
-from app.rules.saved_text import decode
+from app.rules.saved_text import parse_json
 from probe.contract import Backend, Device, Scenario, Verdict
 
 Key = tuple[str, str, str, str, str]
@@ -64,15 +64,11 @@ class Standing:
 
 
 def parse(content: bytes, name: str) -> list[Entry]:
+    fields = parse_json(content, name)
+    if not isinstance(fields, dict):
+        raise BadInputError(f"{name} is not a baseline: it must be a JSON object with `format` and `cells`.")
     try:
-        fields = json.loads(decode(content, name))
-        if not isinstance(fields, dict):
-            raise BadInputError(f"{name} is not a baseline: it must be a JSON object with `format` and `cells`.")
         cells = _File.model_validate(fields).cells
-    except json.JSONDecodeError as error:
-        raise BadInputError(f"{name}, line {error.lineno}, column {error.colno}: {error.msg}.") from error
-    except RecursionError as error:
-        raise BadInputError(f"{name} is not a baseline: it is nested too deeply.") from error
     except ValidationError as error:
         raise BadInputError(f"{name}: {'; '.join(map(_describe, error.errors()[:5]))}") from error
     for key, times in Counter(cell.key for cell in cells).items():

@@ -1,10 +1,12 @@
 """Reads a transformers `config.json`, however it was saved."""
 
-import json
 from typing import Any
 
 from app.errors import BadInputError
+from app.rules.saved_text import parse_json
 
+# Real ones have a few levels. Some hundreds could be read, but not written out again.
+_DEEPEST = 50
 _MISTAKEN_FOR = {
     "a tokenizer's config": {"tokenizer_class", "added_tokens_decoder", "model_max_length", "do_lower_case"},
     "a tokenizer": {"pre_tokenizer", "added_tokens"},
@@ -15,10 +17,11 @@ _MISTAKEN_FOR = {
 
 
 def parse_config(content: bytes | str | dict[str, Any], name: str) -> dict[str, Any]:
-    config = content if isinstance(content, dict) else _load(content, name)
+    config = content if isinstance(content, dict) else parse_json(content, name)
     if not isinstance(config, dict):
         raise BadInputError(f"{name} is not a model's config: it holds a {type(config).__name__}, not a JSON object.")
     if isinstance(config.get("model_type"), str) and config["model_type"].strip():
+        _check_values(config, name, _DEEPEST)
         return config
     for kind, keys in _MISTAKEN_FOR.items():
         if keys & config.keys():
@@ -26,13 +29,11 @@ def parse_config(content: bytes | str | dict[str, Any], name: str) -> dict[str, 
     raise BadInputError(f"{name} has no `model_type`, so its architecture is unknown.")
 
 
-def _load(content: bytes | str, name: str) -> Any:
-    try:
-        # From bytes, json itself detects UTF-16, UTF-32 and a BOM.
-        return json.loads(content.removeprefix("\ufeff") if isinstance(content, str) else content)
-    except json.JSONDecodeError as error:
-        raise BadInputError(
-            f"{name}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise BadInputError(f"{name} is not JSON text in UTF-8 or UTF-16: {error}") from error
+def _check_values(value: Any, name: str, levels_left: int) -> None:
+    if not levels_left:
+        raise BadInputError(f"{name} is nested too deeply.")
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_values(each, name, levels_left - 1)
+    elif not isinstance(value, str | int | float | None):
+        raise BadInputError(f"{name} holds a {type(value).__name__}, which JSON has no form for.")

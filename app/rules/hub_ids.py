@@ -1,7 +1,7 @@
 """Turns whatever was pasted for a hub repository into its id and revision."""
 
 import re
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from app.errors import BadInputError
 
@@ -19,7 +19,8 @@ def parse_hub_id(text: str) -> tuple[str, str]:
     """Takes `org/name`, `org/name@revision`, or the address of any of the repository's pages."""
     stripped = text.strip()
     if match := _URL.match(stripped):
-        parts = [unquote(part) for part in urlsplit(stripped[match.end() :]).path.split("/") if part]
+        path = re.split("[?#]", stripped[match.end() :])[0]
+        parts = [unquote(part) for part in path.split("/") if part]
         if parts[:1] in (["datasets"], ["spaces"]):
             raise BadInputError(f"{stripped[:200]} is one of the hub's {parts[0]}, not a model.")
         length = 1 if _VIEWS.intersection(parts[1:2]) else 2

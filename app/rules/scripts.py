@@ -5,11 +5,11 @@ import codecs
 import re
 import symtable
 import tokenize
-import tomllib
 import warnings
 from dataclasses import dataclass
 
 from app.errors import BadInputError, unknown
+from app.rules.saved_text import parse_toml
 
 _CODING_LINE = re.compile(r"\A((?:[ \t\f]*(?:#[^\n]*)?\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*)[-\w.]+")
 _HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
@@ -33,7 +33,7 @@ def decode_script(content: bytes, name: str) -> str:
             raise BadInputError(f"{name} cannot be read: {error}. Save it as UTF-8.") from error
     try:
         return content.decode(encoding)
-    except (UnicodeDecodeError, LookupError) as error:
+    except (UnicodeError, LookupError) as error:
         line = content[: getattr(error, "start", 0)].count(b"\n") + 1
         raise BadInputError(f"{name}, line {line}: this is not {encoding} text. Save it as UTF-8.") from error
 
@@ -76,10 +76,7 @@ def read_header(text: str, name: str) -> Header:
         return Header([], [])
     # Padded, so that an error gives the line in the script.
     lines = [""] * text.count("\n", 0, match.start(1)) + [line[2:] for line in match[1].splitlines()]
-    try:
-        table = tomllib.loads("\n".join(lines))
-    except tomllib.TOMLDecodeError as error:
-        raise BadInputError(f"{name}: its `# /// script` header is not valid TOML: {error}") from error
+    table = parse_toml("\n".join(lines), f"{name}: its `# /// script` header")
     tools = table.get("tool", {})
     ours = tools.get("canitrace", {}) if isinstance(tools, dict) else None
     if not isinstance(ours, dict):

@@ -11,7 +11,7 @@ from app.settings import Settings
 from app.store.database import Database
 from app.store.tables.jobs import Job, Priority
 
-ENVIRONMENTS = ["2.8.0", "2.7.1", "latest"]
+ENVIRONMENTS = ["2.8", "2.7", "latest"]
 _ARCHITECTURES = ["bert", "llama", "vit"]
 _MARK = "demo"
 

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.errors import unknown
+from app.errors import named_in_a_request, unknown
 from app.rules import scripts
 from app.rules.requirements import parse_requirements, requirement_name
 from app.rules.specs import Spec, SpecKind, parse_spec
@@ -34,7 +34,8 @@ class Estimate(BaseModel):
 def estimate(session: Session, request: JobRequest) -> Estimate:
     specs = {spec.name: spec for spec in map(parse_spec, request.environments)}
     tracks = {track.name: track for track in session.scalars(select(Track))}
-    models = sum(_models_in(session, model) for model in request.models)
+    with named_in_a_request():
+        models = sum(_models_in(session, model) for model in request.models)
     backends = len(set(request.backends or DEFAULT_BACKENDS))
     scenarios = len(set(request.scenarios or [Scenario.DEFAULT]))
     downloads = [found for spec in specs.values() if (found := _environment_download(session, spec, tracks))]

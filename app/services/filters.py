@@ -1,10 +1,11 @@
 """What the filters of every list have in common. They arrive in a page's address or a REST call's."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, model_validator
 
 MOST_ON_A_PAGE = 1000
+Offset = Annotated[int, Field(ge=0, le=10**12, description="How many items to pass over.")]
 
 
 class Filters(BaseModel):
@@ -17,7 +18,7 @@ class Filters(BaseModel):
 
 class Paged(Filters):
     limit: int | None = Field(default=None, ge=1, le=MOST_ON_A_PAGE, description="The most items on one page.")
-    offset: int = Field(default=0, ge=0, le=10**12)
+    offset: Offset = 0
 
 
 def has_words(text: str, search: str) -> bool:

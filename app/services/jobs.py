@@ -9,7 +9,7 @@ from sqlalchemy import case, exists, false, func, select, update
 from sqlalchemy.orm import Session
 
 from app.errors import NotFoundError
-from app.services import queue, submission, tallies, workers
+from app.services import models, queue, submission, tallies, workers
 from app.services.tallies import Tally
 from app.services.tokens import Actor
 from app.store.database import Database
@@ -97,11 +97,13 @@ def queued_batches(session: Session, job_id: int) -> dict[Device, int]:
     return dict(session.execute(queued.group_by(Lane.device)).all())
 
 
-def interrupted(session: Session, plan: submission.Plan) -> int | None:
-    """An unfinished job that the command line made for this very plan."""
+def resume(session: Session, plan: submission.Plan) -> int | None:
+    """An unfinished job that the command line made for this very plan. Its revisions become current again."""
     has_work = select(Lane.job_id).join(Batch).where(Lane.open, queue.UNFINISHED)
     same = select(Job.id).where(Job.request_digest == plan.digest, Job.submitter_id.is_(None), Job.id.in_(has_work))
-    return session.scalar(same.order_by(Job.id.desc()).limit(1))
+    if job_id := session.scalar(same.order_by(Job.id.desc()).limit(1)):
+        models.store(session, plan.selection.drafts, None)
+    return job_id
 
 
 def cancel(session: Session, actor: Actor, job_id: int) -> None:

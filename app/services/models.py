@@ -81,8 +81,8 @@ def outline_of(revision: Revision) -> Draft:
     return Draft(revision.model.name, source_of(revision), {}, *needs, from_admin=revision.from_admin)
 
 
-def names(session: Session) -> list[str]:
-    return list(session.scalars(select(Model.name).order_by(Model.name)))
+def named_with(words: str) -> list[ColumnElement[bool]]:
+    return [Model.name.icontains(word, autoescape=True) for word in words.split()]
 
 
 def find(session: Session, id_or_name: int | str) -> Model:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Collection
 from datetime import datetime
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.errors import BadInputError, NotFoundError
-from app.rules.text import clean, is_plain_line
+from app.rules.addresses import is_web_address
+from app.rules.text import clean
 from app.services.tokens import Actor
 from app.store.database import upsert
 from app.store.tables.base import now
@@ -61,7 +61,7 @@ def write(session: Session, actor: Actor, key: str, request: NoteRequest) -> Not
     actor.require(Role.SUBMITTER, "write a note")
     require_cause(session, key)
     note, link = clean(request.note.replace("\r\n", "\n").strip(), _LONGEST_NOTE), request.link.strip()
-    if link and not _is_web_address(link):
+    if link and not is_web_address(link):
         raise BadInputError("The link must be an address that starts with https:// or http://.")
     if not note and not link:
         session.execute(delete(CauseNote).where(CauseNote.cause == key))
@@ -70,11 +70,3 @@ def write(session: Session, actor: Actor, key: str, request: NoteRequest) -> Not
     row = upsert(session, CauseNote).values(cause=key, **values)
     session.execute(row.on_conflict_do_update(index_elements=[CauseNote.cause], set_=values))
     return NoteView.model_validate(values)
-
-
-def _is_web_address(text: str) -> bool:
-    try:
-        host = urlsplit(text).hostname
-    except ValueError:
-        return False
-    return text.lower().startswith(("https://", "http://")) and bool(host) and is_plain_line(text)

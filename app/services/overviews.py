@@ -11,14 +11,14 @@ from app.rules.answers import Seen, answer
 from app.services import models
 from app.services.filters import Filters
 from app.services.matrix import cells
-from app.services.matrix.scope import Scope, all_columns, in_columns
+from app.services.matrix.scope import Scope, all_columns, all_rows, in_columns
 from app.services.matrix.shapes import Column, MatrixCell, QueuedCell, Row
 from app.services.requests import DeviceName, ScenarioName
 from app.store import blobs
 from app.store.tables.models import Model, Revision
 from app.store.tables.results import Latest
 from app.store.tables.tokens import Token
-from probe.contract import Device, ModelSource, Scenario
+from probe.contract import Device, ModelKind, ModelSource, Scenario
 
 
 class ModelQuery(Filters):
@@ -33,6 +33,13 @@ class RevisionView(BaseModel):
     digest: str
     current: bool = Field(description="Whether it was submitted last, and so is the one in the matrix.")
     created_at: datetime
+
+
+class ListedModel(BaseModel):
+    id: int
+    name: str
+    kind: ModelKind
+    revision_id: int = Field(description="Its current revision.")
 
 
 class Variant(BaseModel):
@@ -56,6 +63,12 @@ class Overview(BaseModel):
     columns: list[Column]
     cells: list[MatrixCell]
     queued: list[QueuedCell]
+
+
+def listed(session: Session, search: str = "", suite: str | None = None) -> list[ListedModel]:
+    """In the matrix's order."""
+    rows = all_rows(session, search, suite)
+    return [ListedModel(id=row.model_id, name=row.model, kind=row.kind, revision_id=row.revision_id) for row in rows]
 
 
 def overview(session: Session, model_id: int, query: ModelQuery) -> Overview:

@@ -1,5 +1,6 @@
 """What a submitter asks for. The browser, REST and the command line all make these."""
 
+import json
 from collections.abc import Callable
 from enum import Enum
 from typing import Annotated, Any, Self, TypeVar
@@ -11,6 +12,8 @@ from app.rules.text import one_line
 from probe.contract import Backend, Device, Scenario
 
 _Model = TypeVar("_Model", bound=BaseModel)
+# The field of a ModelRequest that each stands for, as in `arch:qwen3`.
+PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"}
 
 
 def _member_of(words: type[Enum]) -> Callable[[Any], Any]:
@@ -46,6 +49,20 @@ class ModelRequest(BaseModel):
     real_weights: bool = Field(default=False, description="Load a hub model's safetensors, at full size.")
     remote_code: bool = Field(default=False, description="Run the code in a hub model's repository.")
 
+    @property
+    def label(self) -> str:
+        """As the command line would name it, where it can."""
+        given = {prefix: getattr(self, field) for prefix, field in PREFIXES.items()}
+        return self.name or next(f"{prefix}:{value}" for prefix, value in given.items() if value is not None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_no_word(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            example = json.dumps(prefixed(given[:100]) or {"architecture": "qwen3"})
+            raise ValueError(f"A model is an object, such as {example}.")
+        return given
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         given = [
@@ -78,6 +95,12 @@ class JobRequest(BaseModel):
     timeout: float | None = Field(default=None, gt=0, le=86_400, description="Seconds for each cell.")
     fresh: bool = Field(default=False, description="Reuse no stored result.")
     diagnose: bool = Field(default=False, description="For each finding, try workarounds and look for the culprit.")
+
+
+def prefixed(text: str) -> dict[str, str]:
+    """The fields that `arch:qwen3` and its like stand for. Empty for any other text."""
+    prefix, colon, rest = text.partition(":")
+    return {PREFIXES[prefix]: rest} if colon and prefix in PREFIXES else {}
 
 
 def parse(kind: type[_Model], **fields: Any) -> _Model:

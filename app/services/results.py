@@ -88,7 +88,7 @@ class ResultDetail(ResultView):
     sandboxed: bool
     worker: str
     passes_on: list[Known] = Field(default=[], description="For a finding: the nearest known passes of this model.")
-    diagnosis_job: int | None = Field(default=None, description="The job that is about to diagnose it.")
+    diagnosis_job_id: int | None = Field(default=None, description="The job that is about to diagnose it.")
     # For the page, unless it is too long. REST serves it apart.
     repro: str = Field(default="", exclude=True)
 
@@ -119,7 +119,7 @@ def detail(session: Session, result_id: int) -> ResultDetail:
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
-        diagnosis_job=diagnoses.job_under_way(session, result.id) if result.verdict in FINDINGS else None,
+        diagnosis_job_id=diagnoses.job_under_way(session, result.id) if result.verdict in FINDINGS else None,
         repro=repros.script_if_short(session, result),
         reused=False,
         log=result.log,

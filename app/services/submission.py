@@ -8,7 +8,7 @@ from itertools import chain
 
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError
+from app.errors import BadInputError, named_in_a_request
 from app.rules.requirements import requirement_name
 from app.services import environments, lanes, limits, models, suites
 from app.services.lanes import Needs
@@ -69,7 +69,8 @@ def submit(database: Database, settings: Settings, actor: Actor, request: JobReq
 def save_suite(
     database: Database, settings: Settings, actor: Actor, name: str, requests: Sequence[ModelRequest]
 ) -> suites.SuiteView:
-    selection = select_models(database, settings, actor, requests)
+    with named_in_a_request():
+        selection = select_models(database, settings, actor, requests)
     if selection.every_architecture:
         raise BadInputError(f"suite:{suites.EVERY_ARCHITECTURE} differs between environments, so no suite can hold it.")
     with database.write() as session:

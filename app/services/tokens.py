@@ -96,13 +96,14 @@ def revoke(session: Session, actor: Actor, id_or_name: int | str) -> TokenView:
     return TokenView.model_validate(token)
 
 
-def adopt_first_token(session: Session, secret: str) -> None:
-    """Makes CANITRACE_TOKEN an admin token, and revokes the value that it had before."""
+def adopt_first_token(session: Session, secret: str) -> bool:
+    """Makes CANITRACE_TOKEN an admin token, and revokes the value that it had before. False if it is revoked itself."""
     secret_hash = hash_secret(secret)
     values = {"name": _FROM_SETTINGS, "role": Role.ADMIN, "secret_hash": secret_hash}
     session.execute(upsert(session, Token).values(values).on_conflict_do_nothing())
     earlier = (Token.name == _FROM_SETTINGS, Token.secret_hash != secret_hash, Token.revoked_at.is_(None))
     session.execute(update(Token).where(*earlier).values(revoked_at=now()))
+    return authenticate(session, secret) is not None
 
 
 def renew_link_token(session: Session) -> str:

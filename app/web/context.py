@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, NotFoundError
+from app.errors import named_in_a_request
 from app.services import jobs, running, submission
 from app.services.health import DatabaseCheck
 from app.services.requests import JobRequest
@@ -32,11 +32,8 @@ class Service:
     database_check: DatabaseCheck
 
     def submit(self, actor: Actor, request: JobRequest) -> int:
-        try:
+        with named_in_a_request():
             return self.announce(submission.submit(self.database, self.settings, actor, request))
-        except NotFoundError as error:
-            # A 404 would say that the route is missing, not something that the job names.
-            raise BadInputError(str(error)) from error
 
     def run_again(self, actor: Actor, result_id: int) -> int:
         with self.database.write() as session:

@@ -104,9 +104,17 @@ def _describe(error: Exception) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
-        return 422, describe_problems(error.errors())
+        return 422, _unreadable_body(error.errors()[0]) or describe_problems(error.errors())
     if value := _unstorable(error):
         return 422, f"The request holds {value}, and cannot be stored."
     if isinstance(error, errors.CanitraceError):
         return status_of(error), str(error)
     return 500, "This is a fault in canitrace. The server's log has the details."
+
+
+def _unreadable_body(fault: Mapping[str, Any]) -> str | None:
+    if fault["type"] == "json_invalid":
+        return f"The body is not valid JSON: {fault['ctx']['error']}, at character {fault['loc'][-1]}."
+    if fault["loc"] == ("body",) and fault["type"] in ("missing", "model_attributes_type"):
+        return "Send the body as a JSON object, with the header `Content-Type: application/json`."
+    return None

@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 
 from app.rules.baselines import Standing
 from app.rules.changes import ChangeKind
-from app.rules.text import counted, one_line
+from app.rules.markdown import code, table
+from app.rules.text import counted
 from app.services.results import ResultView
 from probe.contract import Device, Scenario, Verdict
 
@@ -107,12 +108,12 @@ def junit(cases: Sequence[Case]) -> str:
 
 def markdown(cases: Sequence[Case], against_baseline: bool) -> str:
     lines, listed = [f"### canitrace: {headline(cases, against_baseline)}", ""], notable(cases)
-    if listed:
-        lines += ["| Change | Model | Cell | Verdict | Details |", "|---|---|---|---|---|"]
+    rows = []
     for case in listed[:_MOST_ROWS]:
         label = f"**{case.label}**" if case.fails else case.label
-        cells = [label, _code(case.result.model), _code(case.name), case.verdicts, _code(case.explanation)]
-        lines.append(f"| {' | '.join(cells)} |")
+        rows.append([label, code(case.result.model), code(case.name), case.verdicts, code(case.explanation, 700)])
+    if rows:
+        lines.append(table(["Change", "Model", "Cell", "Verdict", "Details"], rows))
     if listed[_MOST_ROWS:]:
         lines += ["", f"And {len(listed) - _MOST_ROWS:,} more."]
     return "\n".join(lines) + "\n"
@@ -125,10 +126,3 @@ def _junit_tag(case: Case) -> str | None:
     if case.result.verdict is Verdict.ERROR:
         return "error"
     return None if case.result.verdict in (Verdict.PASS, Verdict.PARTIAL) else "skipped"
-
-
-def _code(text: str) -> str:
-    """In a code span GitHub makes no link, mention or markup of it."""
-    line = one_line(text, 700).replace("|", "\\|")
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"

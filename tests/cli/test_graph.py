@@ -63,6 +63,7 @@ def test_a_result_without_a_graph_and_options_that_clash_are_refused(ids):
         ([ids["fx"]], "has no graph. It is fail"),
         ([ids["export"], "--diff", ids["fx"]], "no graph to compare"),
         ([ids["export"], "--counts", "--format", "code"], "--format code"),
+        ([ids["export"], "--module", "layers.1"], "Unknown module 'layers.1'. Did you mean 'model.layers.1'"),
     ]:
         with pytest.raises(BadInputError, match=cause):
             printed(*words)

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from app.errors import UnavailableError
+from app.rules.text import readable_size
 from workers.environments.folders import Folders, disk_usage, files_under
 from workers.environments.plans import Plan
-from workers.environments.progress import readable_size
 
 # Bytes on disk per byte of wheel: torch's CUDA wheels roughly double when they are unpacked.
 _UNPACKING = 2.0

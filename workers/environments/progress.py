@@ -8,6 +8,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from app.errors import UnavailableError
+from app.rules.text import readable_size
 from app.store.database import Database, upsert
 from app.store.tables.base import now
 from app.store.tables.environments import Installation, InstallationState
@@ -16,10 +17,6 @@ from workers.environments.plans import Plan
 _SECONDS_BETWEEN_WRITES = 0.3
 _STARTED = re.compile(r"\s*Downloading (\S+) \(([\d.]+)([KMG])iB\)")
 _FINISHED = re.compile(r"\s*Downloaded (\S+)")
-
-
-def readable_size(size_bytes: float) -> str:
-    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{max(size_bytes / 1e6, 1):.0f} MB"
 
 
 class Progress:

@@ -1,11 +1,11 @@
 """A result as Markdown, ready to paste into an issue. Whatever a model wrote stays text in it."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from app.rules.diagnosis.findings import Findings
 from app.rules.diagnosis.neighbours import Known, release_of
+from app.rules.markdown import code, fenced, table
 from app.rules.text import clean, one_line
 from app.rules.verdicts import WORDING
 from probe.contract import CheckStatus, Outcome, Scenario, Verdict
@@ -37,21 +37,21 @@ def write(case: Case) -> str:
 def _opening(case: Case) -> Iterator[str]:
     own, wording = case.own, WORDING[case.own.verdict]
     scenario = "" if case.scenario is Scenario.DEFAULT else f" ({case.scenario})"
-    yield f"# `{own.backend}`{scenario} on torch {_code(own.torch)}, {_code(case.model)}: {wording.headline.lower()}"
-    yield f"{wording.meaning}\n\n{_code(own.summary)}"
+    yield f"# `{own.backend}`{scenario} on torch {code(own.torch)}, {code(case.model)}: {wording.headline.lower()}"
+    yield f"{wording.meaning}\n\n{code(own.summary)}"
     yield "## To reproduce\n\nSave this as `repro.py`, and run `uv run repro.py`."
-    yield _fenced(case.script, "python")
+    yield fenced(case.script, "python")
 
 
 def _evidence(case: Case) -> Iterator[str]:
     error = case.outcome.error
     if error:
         yield "## Error"
-        yield _fenced(f"{error.type}: {clean(error.message, _LONGEST_MESSAGE)}")
+        yield fenced(f"{error.type}: {clean(error.message, _LONGEST_MESSAGE)}")
         if error.location:
-            yield f"At {_code(f'{error.location.file}:{error.location.line}')}: {_code(error.location.source)}"
+            yield f"At {code(f'{error.location.file}:{error.location.line}')}: {code(error.location.source)}"
         if error.traceback:
-            yield _folded("Traceback", _fenced(clean(error.traceback, _LONGEST_TRACEBACK)))
+            yield _folded("Traceback", fenced(clean(error.traceback, _LONGEST_TRACEBACK)))
     failed = [check for check in case.outcome.checks if check.status is CheckStatus.FAILED]
     rows = [(check.name, found.path, found.eager, found.captured) for check in failed if (found := check.mismatch)]
     if rows:
@@ -64,22 +64,22 @@ def _culprits(case: Case) -> Iterator[str]:
     if faults:
         yield "## Where"
     for fault in faults:
-        part = f"{_code(fault.path)} ({_code(fault.class_name)})" if fault.path else "the model's own code"
-        line = f", at {_code(f'{fault.location.file}:{fault.location.line}')}" if fault.location else ""
+        part = f"{code(fault.path)} ({code(fault.class_name)})" if fault.path else "the model's own code"
+        line = f", at {code(f'{fault.location.file}:{fault.location.line}')}" if fault.location else ""
         if fault.original:
             yield f"The smallest part that shows it is {part}{line}."
         else:
-            yield f"Captured alone, {part} shows another fault{line}: {_code(fault.summary)}"
+            yield f"Captured alone, {part} shows another fault{line}: {code(fault.summary)}"
     if case.culprit_script:
-        yield _folded("A script for that submodule alone", _fenced(case.culprit_script, "python"))
+        yield _folded("A script for that submodule alone", fenced(case.culprit_script, "python"))
 
 
 def _workarounds(case: Case) -> Iterator[str]:
     for workaround in case.findings.workarounds if case.findings else ():
         yield "## Workaround"
-        yield f"With these lines the verdict is `{workaround.verdict}`: {_code(workaround.summary)}"
+        yield f"With these lines the verdict is `{workaround.verdict}`: {code(workaround.summary)}"
         commented = (f"# {one_line(f'{step.name}: {step.caveat}')}\n{step.lines}" for step in workaround.steps)
-        yield _fenced("\n".join(commented), "python")
+        yield fenced("\n".join(commented), "python")
 
 
 def _versions(case: Case) -> Iterator[str]:
@@ -94,29 +94,15 @@ def _versions(case: Case) -> Iterator[str]:
     yield _table(("torch", "transformers", "Verdict", "Summary"), rows)
     others = [each for each in ordered if each.backend is not own.backend and each.verdict is not Verdict.UNAVAILABLE]
     if beside := [f"`{it.backend}` {it.verdict}" for it in others if (it.torch, it.transformers) == same_versions]:
-        yield f"Other backends on torch {_code(own.torch)}: {', '.join(beside)}."
+        yield f"Other backends on torch {code(own.torch)}: {', '.join(beside)}."
 
 
 def _environment(case: Case) -> Iterator[str]:
     yield "## Environment"
     facts = {"torch": case.own.torch, "transformers": case.own.transformers, **case.facts}
-    yield "\n".join(f"- {name}: {_code(value)}" for name, value in facts.items() if value)
+    yield "\n".join(f"- {name}: {code(value)}" for name, value in facts.items() if value)
     pins = "\n".join(f"{name}=={version}" for name, version in sorted(case.packages.items()))
-    yield _folded("Installed packages", _fenced(pins))
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall(r"`+", text))])
-
-
-def _code(text: str | None) -> str:
-    line = one_line(text or "")
-    padding = " " * ("`" in line)
-    return f"{_ticks(line, 1)}{padding}{line}{padding}{_ticks(line, 1)}" if line else "-"
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    return f"{_ticks(text, 3)}{language}\n{text.rstrip()}\n{_ticks(text, 3)}"
+    yield _folded("Installed packages", fenced(pins))
 
 
 def _folded(heading: str, block: str) -> str:
@@ -124,5 +110,4 @@ def _folded(heading: str, block: str) -> str:
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str | None]]) -> str:
-    cells = ([_code(value).replace("|", "\\|") for value in row] for row in rows)
-    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *cells])
+    return table(headings, [list(map(code, row)) for row in rows])

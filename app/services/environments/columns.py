@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, NotFoundError
+from app.errors import NotFoundError, named_in_a_request
 from app.services import environments
 from app.services.environments import listing
 from app.services.environments.listing import TrackView
@@ -23,11 +23,8 @@ class ColumnRequest(BaseModel):
 
 def add(database: Database, settings: Settings, actor: Actor, request: ColumnRequest) -> TrackView:
     actor.require(Role.ADMIN, "add an environment")
-    try:
+    with named_in_a_request():
         track = environments.resolve(database, settings, request.spec, request.name, refresh=True)
-    except NotFoundError as error:
-        # It is the request that is wrong, not its address.
-        raise BadInputError(str(error)) from error
     with database.read() as session:
         return next(view for view in listing.list_tracks(session) if view.id == track.id)
 

@@ -48,7 +48,7 @@ class Uv:
             "UV_NO_WRAP": "1",
         }
         self._no_index = forbids_indexes(os.environ)
-        self._torch_index = os.environ.get("CANITRACE_TORCH_INDEX", "").rstrip("/")
+        self._torch_index = settings.torch_index
         self._answers: dict[str, tuple[float, bool]] = {}
 
     def run(

@@ -1,7 +1,6 @@
 """One graph, as REST, the pages and the command line show it."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
@@ -13,11 +12,11 @@ from app.rules.graphs.levels import Level
 from app.rules.graphs.sheets import BOXES_ON_A_SHEET, Arrow, Box, Sheet
 from app.rules.graphs.wiring import Wiring
 from app.services import results
+from app.services.filters import Offset
 from app.services.results import GraphRef, ResultView
 from app.store.tables.results import Result, ResultGraph
 from probe.contract import Backend, Device, Graph, Node, Scenario, Verdict
 
-Offset = Annotated[int, Field(ge=0, le=10**12, description="How many items to pass over.")]
 _MOST_NEIGHBOURS = 100
 
 

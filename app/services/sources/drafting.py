@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import json
 import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from app.errors import BadInputError, TooLargeError
@@ -13,7 +14,7 @@ from app.rules.hub_ids import parse_hub_id
 from app.rules.requirements import parse_requirements, requirement_name
 from app.rules.text import is_plain_line
 from app.services import hub
-from app.services.requests import ModelRequest
+from app.services.requests import ModelRequest, prefixed
 from app.services.sources.draft import Draft
 from app.services.tokens import Actor
 from app.settings import Settings
@@ -41,8 +42,8 @@ def draft_model(request: ModelRequest, settings: Settings, actor: Actor) -> Draf
 
 def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, actor: Actor) -> Draft:
     name = _name(request.name)
-    entry = re.sub(r"[^\w.-]", "_", name.removesuffix(".py"))[:60].lstrip(".") + ".py"
     text = scripts.normalise_script(request.script or "")
+    entry = _entry(name, text, files)
     _check_size(text, entry, settings)
     scripts.check_script(text, entry)
     header = scripts.read_header(text, entry)
@@ -67,7 +68,7 @@ def _architecture(request: ModelRequest) -> Draft:
     if not _WORD.fullmatch(architecture):
         raise BadInputError(f"{architecture[:100]!r} is not the name of an architecture, such as qwen3.")
     source = ModelSource(ModelKind.ARCHITECTURE, architecture=architecture, head=_head(request.head or head))
-    return Draft(_name(request.name or architecture_name(architecture, source.head)), source)
+    return Draft(_name(request.name, architecture_name(architecture, source.head)), source)
 
 
 def architecture_name(architecture: str, head: str | None = None) -> str:
@@ -87,7 +88,7 @@ def _hub_model(request: ModelRequest, actor: Actor) -> Draft:
         remote_code=request.remote_code,
     )
     name = f"hub:{repository}" + (f":{head}" if head else "") + (" (real weights)" if request.real_weights else "")
-    return Draft(_name(request.name or name), source)
+    return Draft(_name(request.name, name), source)
 
 
 def _with_requirements(draft: Draft, texts: list[str], files: dict[str, bytes]) -> Draft:
@@ -111,10 +112,27 @@ def _unpack(encoded: str | None, settings: Settings) -> dict[str, bytes]:
     return archives.unpack(archive, int(settings.max_request_mb * 1e6))
 
 
-def _name(text: str | None) -> str:
-    name = (text or "").strip()
+def _entry(name: str, text: str, files: dict[str, bytes]) -> str:
+    """The script's file, which is called after the model unless one of its modules already is."""
+    stem = re.sub(r"[^\w.-]", "_", name.removesuffix(".py"))[:60].lstrip(".") or "script"
+    while (content := files.get(f"{stem}.py")) is not None and not _is_saved_as(text, content):
+        stem += "_"
+    return f"{stem}.py"
+
+
+def _is_saved_as(text: str, content: bytes) -> bool:
+    with suppress(BadInputError):
+        return scripts.normalise_script(scripts.decode_script(content, "")).strip() == text.strip()
+    return False
+
+
+def _name(text: str | None, usual: str = "") -> str:
+    name = (text or usual).strip()
     if not 0 < len(name) <= 200 or not is_plain_line(name):
         raise BadInputError("A model needs a `name`: one line of 1 to 200 characters.")
+    # Otherwise the row of an architecture could show the verdicts of something else.
+    if prefixed(name) and name != usual:
+        raise BadInputError(f"The name {name!r} is kept for the model that it stands for. Choose another.")
     return name
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, CanitraceError, DatabaseUnavailableError, NotFoundError
+from app.errors import BadInputError, CanitraceError, DatabaseUnavailableError, NotFoundError, named_in_a_request
 from app.rules.bisecting import Candidate, Trial, survey
 from app.rules.reviews import CellKey
 from app.rules.text import one_line
@@ -63,7 +63,7 @@ def start(database: Database, settings: Settings, actor: Actor, request: BisectR
         drafts = submission.select_models(database, settings, actor, [request.model]).drafts
         name = drafts[0].name
     else:
-        with database.read() as session:
+        with named_in_a_request(), database.read() as session:
             result = results.find(session, request.result or 0)
         bisect.revision_id, name = result.revision_id, result.revision.model.name
         bisect.backend, bisect.scenario, bisect.device = result.backend, result.scenario, result.setup.device

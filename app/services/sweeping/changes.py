@@ -10,6 +10,7 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from app.rules.changes import ChangeKind
+from app.services import models
 from app.services.filters import MOST_ON_A_PAGE, Filters
 from app.services.sweeping import observations
 from app.services.sweeping.observations import Brief, CellName
@@ -37,7 +38,7 @@ class ChangeView(CellName):
 class ChangeFilter(Filters):
     sweep: int | None = Field(default=None, ge=0, lt=2**63)
     run: int | None = Field(default=None, ge=0, lt=2**63)
-    model: str = Field(default="", max_length=200, description="Part of a model's name.")
+    q: str = Field(default="", max_length=500, description="Words that must all be in the model's name.")
     backend: Backend | None = None
 
 
@@ -98,11 +99,10 @@ def _filtered(query: Select[*_Columns], only: ChangeFilter) -> Select[*_Columns]
         query = query.where(Run.sweep_id == only.sweep)
     if only.run is not None:
         query = query.where(Run.id == only.run)
-    if only.model or only.backend:
+    if only.q or only.backend:
         query = query.join(Result, Result.id == Change.after_id)
     if only.backend:
         query = query.where(Result.backend == only.backend)
-    if only.model:
-        named = Model.name.icontains(only.model.strip(), autoescape=True)
-        query = query.where(Result.revision_id.in_(select(Revision.id).join(Model).where(named)))
+    if only.q:
+        query = query.where(Result.revision_id.in_(select(Revision.id).join(Model).where(*models.named_with(only.q))))
     return query

@@ -13,7 +13,7 @@ from app.rules.changes import WORKING, ChangeKind
 from app.rules.parts import in_parts
 from app.rules.reviews import Observation
 from app.rules.text import counted
-from app.services.filters import MOST_ON_A_PAGE
+from app.services.filters import MOST_ON_A_PAGE, Offset
 from app.services.sweeping import observations
 from app.services.sweeping.observations import Brief, CellName
 from app.services.sweeping.side_by_side import FollowUp, Row, Scope, SideBySide
@@ -22,7 +22,7 @@ from app.store.tables.models import Model, Revision
 from app.store.tables.results import Setup
 
 
-class Column(BaseModel):
+class ComparedColumn(BaseModel):
     name: str
     torch: str | None
     transformers: str | None
@@ -44,8 +44,8 @@ class ComparedCell(CellName):
 
 
 class Comparison(BaseModel):
-    before: Column
-    after: Column
+    before: ComparedColumn
+    after: ComparedColumn
     answer: str
     blocking: int = Field(description="Regressions, and cells that worked and are no longer available.")
     compared: int = Field(description="The cells that can be compared: those that ran on both sides.")
@@ -65,7 +65,7 @@ EVERYTHING = (*ChangeKind, None)
 class ComparisonQuery(Scope):
     show: ChangeKind | Literal["differences", "all"] = "differences"
     limit: int = Field(default=100, ge=1, le=MOST_ON_A_PAGE)
-    offset: int = Field(default=0, ge=0, le=10**12)
+    offset: Offset = 0
 
     @property
     def kinds(self) -> Collection[ChangeKind | None]:
@@ -113,8 +113,8 @@ def _answer(compared: int, regressed: int, lost: int, missing: int) -> str:
     return f"Not as it is: of {counted(compared, 'cell')} compared, {', and '.join(harms)}.{unknown}"
 
 
-def _column(track: Track) -> Column:
-    return Column(name=track.name, torch=track.environment.torch, transformers=track.environment.transformers)
+def _column(track: Track) -> ComparedColumn:
+    return ComparedColumn(name=track.name, torch=track.environment.torch, transformers=track.environment.transformers)
 
 
 def _cells(session: Session, both: SideBySide, rows: list[Row]) -> Iterable[ComparedCell]:

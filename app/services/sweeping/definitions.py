@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.errors import BadInputError, NotFoundError, unknown
+from app.errors import BadInputError, NotFoundError, named_in_a_request, unknown
 from app.rules.schedules import Schedule
 from app.services import models, submission
 from app.services.submission import Plan
@@ -97,12 +97,9 @@ def check(database: Database, settings: Settings, actor: Actor, request: SweepRe
     """Refuses now what would otherwise fail in the night. Stores nothing."""
     if request.webhook:
         actor.require(Role.ADMIN, "have this server call an address")
-    try:
+    with named_in_a_request():
         plan_without_tracks(database, settings, actor, request.job)
         columns.check_they_exist(database, settings, request.job.environments)
-    except NotFoundError as error:
-        # What is missing is something that the sweep names, not the sweep.
-        raise BadInputError(str(error)) from error
 
 
 def _add(session: Session, actor: Actor, request: SweepRequest) -> bool:

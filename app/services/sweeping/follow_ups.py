@@ -1,7 +1,8 @@
 """The jobs that complete a comparison of two columns."""
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
+from app.errors import named_in_a_request
 from app.services import chosen_cells
 from app.services.sweeping import pairs
 from app.services.sweeping.side_by_side import FollowUp, Scope, SideBySide
@@ -12,6 +13,8 @@ from app.store.tables.tokens import Role
 
 
 class FollowUpRequest(Scope):
+    model_config = ConfigDict(extra="forbid")
+
     run: FollowUp = Field(
         description="`missing`: cells that lack a comparable result. `confirm`: regressions, each in a new process. "
         "`blame`: cells that differ, on the two mixed pairs of torch and transformers."
@@ -23,7 +26,7 @@ def start(
 ) -> int | None:
     """A job, or None if there is nothing to run. Blaming may use the network."""
     actor.require(Role.SUBMITTER, "run cells")
-    with database.read() as session:
+    with named_in_a_request(), database.read() as session:
         both = SideBySide(session, scope)
         cells = both.cells_for(what)
     if not cells:

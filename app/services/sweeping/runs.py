@@ -56,7 +56,7 @@ def under_way(session: Session, sweep_id: int) -> Run | None:
 def cancel(session: Session, actor: Actor, id_or_name: int | str) -> Sweep:
     """Ends the run that is under way. It reports nothing; the next one finds what it would have."""
     sweep = definitions.find(session, id_or_name, lock=True)
-    actor.require_owner(sweep.owner_id, "stop or remove this sweep")
+    actor.require_owner(sweep.owner_id, "cancel this sweep's run, or remove it")
     if run := under_way(session, sweep.id):
         _end(session, run.id, RunState.CANCELLED)
     return sweep

@@ -29,7 +29,7 @@ from probe.contract import Backend, Device, Scenario
 class Scope(Filters):
     before: str = Field(max_length=1000, description="The environment that you have.")
     after: str = Field(max_length=1000, description="The one that you would move to.")
-    model: str = Field(default="", max_length=200, description="Part of a model's name.")
+    q: str = Field(default="", max_length=500, description="Words that must all be in the model's name.")
     suite: str | None = Field(default=None, max_length=100)
     backend: Backend | None = None
     scenario: Scenario | None = None
@@ -156,8 +156,7 @@ def _conditions(session: Session, scope: Scope) -> Iterator[ColumnElement[bool]]
         revisions = select(Revision.id).join(Model).join(Batch).join(Lane).where(Lane.job_id == job.id)
         yield Latest.backend.in_(job.backends) & Latest.scenario.in_(job.scenarios)
         yield Latest.device.in_(select(Lane.device).where(Lane.job_id == job.id))
-    if scope.model:
-        revisions = revisions.where(Model.name.icontains(scope.model.strip(), autoescape=True))
+    revisions = revisions.where(*models.named_with(scope.q))
     if scope.suite:
         revisions = revisions.where(Model.name.in_(suites.member_names(session, scope.suite)))
     yield Latest.revision_id.in_(revisions)

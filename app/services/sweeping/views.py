@@ -11,7 +11,6 @@ from app.errors import NotFoundError
 from app.rules.changes import ChangeKind
 from app.services import jobs
 from app.services.jobs import JobView
-from app.services.requests import ModelRequest
 from app.services.sweeping import changes, definitions, webhooks
 from app.services.sweeping.requests import SweepJob
 from app.services.tokens import Actor
@@ -125,12 +124,6 @@ def deliveries_of(session: Session, sweep_id: int, limit: int, before: int | Non
     ]
 
 
-def label(model: ModelRequest) -> str:
-    """As the command line would name it, where it can."""
-    prefixed = {"suite": model.suite, "arch": model.architecture, "hub": model.hub}
-    return model.name or next(f"{prefix}:{value}" for prefix, value in prefixed.items() if value is not None)
-
-
 def _with_changes(session: Session, runs: list[Run]) -> list[RunView]:
     counts = changes.counts_by_run(session, [run.id for run in runs])
     return [RunView.model_validate(run).model_copy(update={"changes": counts[run.id]}) for run in runs]
@@ -142,7 +135,7 @@ def _view(session: Session, settings: Settings, actor: Actor, sweep: Sweep) -> S
         **{name: getattr(sweep, name) for name in ("id", "name", "cron", "timezone", "next_due", "sample")},
         schedule=definitions.schedule_of(sweep).in_words(),
         paused=sweep.next_due is None,
-        models=[*map(label, job.models), *job.stored_models],
+        models=[*(model.label for model in job.models), *job.stored_models],
         environments=job.environments,
         webhook_host=urlsplit(address).hostname if address else None,
         may_change=actor.may(Role.SUBMITTER if sweep.owner_id == actor.token_id else Role.ADMIN),

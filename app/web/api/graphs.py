@@ -10,11 +10,12 @@ from app.rules.graphs.sheets import BOXES_ON_A_SHEET
 from app.rules.graphs.wiring import Wiring
 from app.rules.tables import OPERATOR_COLUMNS, operator_rows, to_csv
 from app.services import graphs
+from app.services.filters import Offset
 from app.services.graphs import diffs, views
 from app.services.graphs.diffs import GraphDiff
-from app.services.graphs.views import Capture, LevelQuery, LevelView, NodeDetail, NodeFilter, NumberedNode, Offset
+from app.services.graphs.views import Capture, LevelQuery, LevelView, NodeDetail, NodeFilter, NumberedNode
 from app.web.api.downloads import as_file, download
-from app.web.api.paging import Limit, next_offset_url, next_url
+from app.web.api.paging import Limit, next_before_url, next_offset_url
 from app.web.context import LARGEST_ID, Cursor, Id, Reading
 from probe.contract import Graph
 
@@ -112,8 +113,7 @@ def list_graph_results(
 ) -> CaptureList:
     graphs.find(session, graph_id)
     found = views.captures_of(session, graph_id, limit + 1, before)
-    last = found[limit - 1].id if found[limit:] else None
-    return CaptureList(results=found[:limit], next=next_url(request, before=last))
+    return CaptureList(results=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.get("/diff", summary="How two results' graphs differ")

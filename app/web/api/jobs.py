@@ -7,7 +7,7 @@ from app.services.job_cells import JobCell
 from app.services.jobs import JobView
 from app.services.requests import JobRequest
 from app.services.results import ResultView
-from app.web.api.paging import Limit, next_before_url, next_url
+from app.web.api.paging import Limit, next_after_url, next_before_url, next_url
 from app.web.auth import Submitter
 from app.web.context import Cursor, Id, Reading, TheService
 from probe.contract import Verdict
@@ -79,7 +79,7 @@ def list_job_cells(
     verdict: Verdict | None = None,
 ) -> CellList:
     found = job_cells.of_job(session, job_id, limit + 1, after or 0, verdict)
-    return CellList(cells=found[:limit], next=next_url(request, after=found[limit - 1].id if found[limit:] else None))
+    return CellList(cells=found[:limit], next=next_after_url(request, found, limit))
 
 
 @router.post("/{job_id}/cancel", summary="Cancel a job")

@@ -5,15 +5,13 @@ from pydantic import BaseModel, Field
 
 from app.services import history, models, overviews, running
 from app.services.filters import Paged
-from app.services.matrix.scope import all_rows
-from app.services.overviews import ModelQuery, Overview, RevisionView
+from app.services.overviews import ListedModel, ModelQuery, Overview, RevisionView
 from app.services.running import CellsRequest
 from app.web.api.jobs import Accepted
 from app.web.api.paging import Limit, next_before_url, next_offset_url
-from app.web.api.results import RunList
+from app.web.api.results import History
 from app.web.auth import Submitter
 from app.web.context import Cursor, Id, Reading, TheService
-from probe.contract import ModelKind
 
 router = APIRouter(prefix="/models", tags=["models"])
 _ON_A_PAGE = 100
@@ -22,13 +20,6 @@ _ON_A_PAGE = 100
 class ModelSearch(Paged):
     q: str = Field(default="", max_length=500, description="Words that must all be in the model's name.")
     suite: str | None = None
-
-
-class ListedModel(BaseModel):
-    id: int
-    name: str
-    kind: ModelKind
-    revision_id: int = Field(description="Its current revision.")
 
 
 class ModelList(BaseModel):
@@ -44,11 +35,8 @@ class RevisionList(BaseModel):
 
 @router.get("", summary="List models, in the matrix's order")
 def list_models(query: Annotated[ModelSearch, Query()], request: Request, session: Reading) -> ModelList:
-    rows, limit = all_rows(session, query.q, query.suite), query.limit or _ON_A_PAGE
-    page = [
-        ListedModel(id=row.model_id, name=row.model, kind=row.kind, revision_id=row.revision_id)
-        for row in rows[query.offset : query.offset + limit]
-    ]
+    rows, limit = overviews.listed(session, query.q, query.suite), query.limit or _ON_A_PAGE
+    page = rows[query.offset : query.offset + limit]
     return ModelList(models=page, total=len(rows), next=next_offset_url(request, query.offset, limit, len(rows)))
 
 
@@ -68,9 +56,9 @@ def list_revisions(
 @router.get("/{model_id}/history", summary="Every result of a model, newest first")
 def list_history(
     model_id: Id, request: Request, session: Reading, limit: Limit = 100, before: Cursor = None
-) -> RunList:
+) -> History:
     found = history.of_model(session, model_id, limit + 1, before)
-    return RunList(results=found[:limit], next=next_before_url(request, found, limit))
+    return History(results=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.post("/{model_id}/run", status_code=202, summary="Run some cells of a stored model")

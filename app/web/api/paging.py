@@ -6,7 +6,9 @@ from typing import Annotated, Protocol, TypeVar
 
 from fastapi import Depends, Query, Request
 
-Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on one page.")]
+from app.services.filters import MOST_ON_A_PAGE, Offset
+
+Limit = Annotated[int, Query(ge=1, le=MOST_ON_A_PAGE, description="The most items on one page.")]
 _Item = TypeVar("_Item")
 
 
@@ -27,7 +29,7 @@ class _Window:
     """For a short list, which is read whole and then cut."""
 
     request: Request
-    offset: Annotated[int, Query(ge=0, description="How many items to pass over.")] = 0
+    offset: Offset = 0
     limit: Limit = 1000
 
     def of(self, items: Sequence[_Item]) -> list[_Item]:
@@ -43,3 +45,8 @@ Window = Annotated[_Window, Depends()]
 def next_before_url(request: Request, found: Sequence[_HasId], limit: int) -> str | None:
     """For a list that goes from newest to oldest, of which one item more than `limit` was asked for."""
     return next_url(request, before=found[limit - 1].id if found[limit:] else None)
+
+
+def next_after_url(request: Request, found: Sequence[_HasId], limit: int) -> str | None:
+    """The same, for one that goes from oldest to newest."""
+    return next_url(request, after=found[limit - 1].id if found[limit:] else None)

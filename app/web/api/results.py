@@ -12,7 +12,7 @@ from app.web.context import Cursor, Id, Reading, TheService
 router = APIRouter(prefix="/results", tags=["results"])
 
 
-class RunList(BaseModel):
+class History(BaseModel):
     results: list[Run]
     next: str | None
 
@@ -25,9 +25,9 @@ def get_result(result_id: Id, session: Reading) -> ResultDetail:
 @router.get("/{result_id}/history", summary="Every run of this result's cell, newest first")
 def list_history(
     result_id: Id, request: Request, session: Reading, limit: Limit = 100, before: Cursor = None
-) -> RunList:
+) -> History:
     found = history.of_cell(session, result_id, limit + 1, before)
-    return RunList(results=found[:limit], next=next_before_url(request, found, limit))
+    return History(results=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.post("/{result_id}/rerun", status_code=202, summary="Run this cell again")

@@ -1,5 +1,5 @@
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.services import submission, suites
 from app.services.requests import ModelRequest
@@ -17,6 +17,8 @@ class SuiteList(BaseModel):
 
 
 class SuiteRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     models: list[ModelRequest] = Field(min_length=1, max_length=10_000, examples=[[{"architecture": "qwen3"}]])
 
 

@@ -1,5 +1,5 @@
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.services import tokens
 from app.services.tokens import NewToken, TokenView
@@ -17,6 +17,8 @@ class TokenList(BaseModel):
 
 
 class TokenRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     name: str = Field(examples=["ci"])
     role: Role = Role.SUBMITTER
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from app.rules.text import counted
+from app.rules.text import counted, readable_size
 from app.rules.verdicts import judged
 
 _SPANS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
@@ -12,10 +12,6 @@ _SPANS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 def number(value: int) -> str:
     return f"{value:,}"
-
-
-def size(byte_count: int) -> str:
-    return f"{byte_count / 1e9:.1f} GB" if byte_count >= 1e9 else f"{byte_count / 1e6:.0f} MB"
 
 
 def duration(seconds: float) -> str:
@@ -50,5 +46,5 @@ def release(version: str | None) -> str:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    each.__name__: each for each in (number, size, duration, ago, percent, release, counted, judged)
-}
+    each.__name__: each for each in (number, duration, ago, percent, release, counted, judged)
+} | {"size": readable_size}

@@ -19,7 +19,7 @@ def test_a_config_reads_the_same_however_it_was_saved(encoding):
         (b"[1]", "holds a list"),
         (b'{\n"model_type": "bert",\n}', "line [23], column .*not valid JSON"),
         (b"", "not valid JSON"),
-        (b'{"model_type": "caf\xe9"}', "not JSON text"),
+        (b'{"model_type": "caf\xe9"}', "not UTF-8 text"),
     ],
 )
 def test_a_file_that_is_no_models_config_is_refused_with_the_cause(content, message):

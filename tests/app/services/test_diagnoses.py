@@ -98,7 +98,7 @@ def test_rest_queues_one_job_for_a_finding_and_refuses_the_rest(database, settin
 
     first, second = (submitter.post(f"/api/v1/results/{failing}/diagnose") for _ in range(2))
     assert (first.status_code, first.json()) == (202, second.json())
-    assert submitter.get(f"/api/v1/results/{failing}").json()["diagnosis_job"] == first.json()["id"]
+    assert submitter.get(f"/api/v1/results/{failing}").json()["diagnosis_job_id"] == first.json()["id"]
     assert due_after_reuse(database) == [("relu", "fx")]
     with database.read() as session:
         assert jobs.view(session, first.json()["id"]).state == "done"

@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from app.services import environments, jobs, lanes, models, tallies
+from app.services import environments, jobs, lanes, models, submission, tallies
 from app.services.tokens import LOCAL_ADMIN
 from app.store.tables.base import now
 from app.store.tables.jobs import Lane
 from app.store.tables.results import JobTally, Result
-from tests.support.store import add_column, answer_all, script, submit
+from tests.support.store import SCRIPT, add_column, answer_all, job_request, script, submit
 
 
 @pytest.fixture(autouse=True)
@@ -71,3 +71,12 @@ def test_a_kept_tally_goes_with_the_cells_of_a_removed_column(database, settings
     with database.write() as session:
         environments.remove_track(session, "2.7")
     assert (view(database, job_id).total, view(database, job_id).verdicts) == (1, {"pass": 1})
+
+
+def test_taking_up_an_interrupted_job_makes_its_revision_the_current_one_again(database, settings):
+    first = submit(database, settings, environments=["2.8"])
+    submit(database, settings, environments=["2.8"], models=[script(text=SCRIPT + "# edited\n")])
+    plan = submission.plan(database, settings, LOCAL_ADMIN, job_request(environments=["2.8"]))
+    with database.write() as session:
+        assert jobs.resume(session, plan) == first
+        assert models.current_revision(session, models.find(session, "relu")).id == 1

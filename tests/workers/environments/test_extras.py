@@ -89,14 +89,13 @@ def test_an_ancient_torchvision_is_no_match_for_a_torch_that_has_none(machine, t
 
 
 @pytest.mark.skipif(PLATFORM != "linux-x86_64", reason="elsewhere the default index has CPU builds")
-def test_a_cpu_torch_gets_only_a_cpu_torchvision(machine, index, tmp_path, monkeypatch):
+def test_a_cpu_torch_gets_only_a_cpu_torchvision(machine, index, tmp_path):
     python = make_interpreter(tmp_path / "venv", torch="2.8.0+cpu")
     with pytest.raises(UnavailableError, match="needs a CPU build of torchvision"):
         machine.packages(python, "timm")
     index.add("torch", "2.8.0+cpu", place="whl/cpu")
     index.add("torchvision", "0.23.0+cpu", place="whl/cpu", requires=["torch==2.8.0"])
-    monkeypatch.setenv("CANITRACE_TORCH_INDEX", f"{index.url}/whl")
-    machine = machine.restarted()
+    machine = machine.restarted(torch_index=f"{index.url}/whl")
     assert machine.imported(machine.built(python, "timm"), "torchvision") == "0.23.0+cpu"
 
 

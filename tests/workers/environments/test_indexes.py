@@ -11,9 +11,8 @@ from tests.support.index import make_wheel
 
 
 @pytest.fixture
-def with_torch_index(machine, index, monkeypatch):
-    monkeypatch.setenv("CANITRACE_TORCH_INDEX", f"{index.url}/whl")
-    return machine.restarted()
+def with_torch_index(machine, index):
+    return machine.restarted(torch_index=f"{index.url}/whl")
 
 
 @pytest.fixture
@@ -44,9 +43,8 @@ def test_a_cpu_gets_the_cpu_wheel_and_a_gpu_the_default_one(with_torch_index, in
     assert with_torch_index.packages("2.7")["torch"] == "2.7.1"
 
 
-def test_the_default_index_stands_in_when_pytorchs_does_not_answer(machine, monkeypatch, closed_address):
-    monkeypatch.setenv("CANITRACE_TORCH_INDEX", f"http://{closed_address}/whl")
-    assert machine.restarted().packages("2.8")["torch"] == "2.8.0"
+def test_the_default_index_stands_in_when_pytorchs_does_not_answer(machine, closed_address):
+    assert machine.restarted(torch_index=f"http://{closed_address}/whl").packages("2.8")["torch"] == "2.8.0"
 
 
 def test_uv_still_tells_us_where_pytorchs_index_is(index, settings):

@@ -5,8 +5,7 @@ from app.services.sweeping import bisect_reports, bisects
 from app.services.sweeping.bisect_reports import BisectSummary, BisectView
 from app.services.sweeping.bisects import BisectRequest
 from app.web.api.jobs import Accepted
-from app.web.api.paging import Limit
-from app.web.api.sweeping.paging import older_url
+from app.web.api.paging import Limit, next_before_url
 from app.web.auth import Submitter
 from app.web.context import Cursor, Id, Reading, TheService
 
@@ -29,7 +28,7 @@ def start_bisect(bisect: BisectRequest, actor: Submitter, service: TheService, r
 @router.get("", summary="List bisects, newest first")
 def list_bisects(request: Request, session: Reading, limit: Limit = 50, before: Cursor = None) -> BisectList:
     found = bisect_reports.recent(session, limit + 1, before)
-    return BisectList(bisects=found[:limit], next=older_url(request, found, limit))
+    return BisectList(bisects=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.get("/{bisect_id}", summary="A bisect, and what it has found so far")

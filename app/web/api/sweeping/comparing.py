@@ -23,7 +23,7 @@ class FollowUpJob(BaseModel):
     id: int | None = Field(description="The job, or null when there was nothing to run.")
 
 
-class Confirmation(BaseModel):
+class ConfirmRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     results: list[int] = Field(min_length=1, description="Ids of results of this job.")
@@ -43,7 +43,7 @@ def follow_up(wanted: FollowUpRequest, actor: Submitter, service: TheService) ->
 
 
 @router.post("/jobs/{job_id}/confirm", status_code=202, summary="Run some of a job's cells again, in new processes")
-def confirm(job_id: Id, wanted: Confirmation, actor: Submitter, service: TheService) -> Accepted:
+def confirm(job_id: Id, wanted: ConfirmRequest, actor: Submitter, service: TheService) -> Accepted:
     """Answers with the id of a new job."""
     with service.database.write() as session:
         again = chosen_cells.confirm(session, service.settings, actor, job_id, wanted.results)

@@ -3,8 +3,7 @@ from pydantic import BaseModel
 
 from app.services.sweeping import runs, views, webhooks
 from app.services.sweeping.views import DeliveryView, RunView, SweepJobView
-from app.web.api.paging import Limit
-from app.web.api.sweeping.paging import older_url
+from app.web.api.paging import Limit, next_before_url
 from app.web.auth import Submitter
 from app.web.context import Cursor, Id, Reading, TheService
 
@@ -38,13 +37,13 @@ def list_sweep_jobs(
     sweep_id: Id, request: Request, session: Reading, limit: Limit = 20, before: Cursor = None
 ) -> SweepJobList:
     found = views.jobs_of(session, sweep_id, limit + 1, before)
-    return SweepJobList(jobs=found[:limit], next=older_url(request, found, limit))
+    return SweepJobList(jobs=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.get("/sweeps/{sweep_id}/runs", summary="A sweep's runs, newest first")
 def list_runs(sweep_id: Id, request: Request, session: Reading, limit: Limit = 50, before: Cursor = None) -> RunList:
     found = views.runs_of(session, sweep_id, limit + 1, before)
-    return RunList(runs=found[:limit], next=older_url(request, found, limit))
+    return RunList(runs=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.get("/sweeps/{sweep_id}/deliveries", summary="A sweep's notices, and whether they arrived")
@@ -52,7 +51,7 @@ def list_deliveries(
     sweep_id: Id, request: Request, session: Reading, limit: Limit = 50, before: Cursor = None
 ) -> DeliveryList:
     found = views.deliveries_of(session, sweep_id, limit + 1, before)
-    return DeliveryList(deliveries=found[:limit], next=older_url(request, found, limit))
+    return DeliveryList(deliveries=found[:limit], next=next_before_url(request, found, limit))
 
 
 @router.post("/sweeps/{sweep_id}/deliveries", status_code=202, summary="Send a test to a sweep's webhook")

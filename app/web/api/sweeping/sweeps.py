@@ -5,7 +5,7 @@ from app.services.sweeping import definitions, runs, views
 from app.services.sweeping.requests import SweepRequest
 from app.services.sweeping.views import SweepDetail, SweepView
 from app.services.tokens import Actor
-from app.web.api.paging import Limit, next_url
+from app.web.api.paging import Limit, next_after_url
 from app.web.auth import Reader, Submitter
 from app.web.context import Cursor, Id, Reading, Service, TheService
 
@@ -42,7 +42,7 @@ def list_sweeps(
     request: Request, actor: Reader, service: TheService, session: Reading, limit: Limit = 100, after: Cursor = None
 ) -> SweepList:
     found = views.list_sweeps(session, service.settings, actor, limit + 1, after or 0)
-    return SweepList(sweeps=found[:limit], next=next_url(request, after=found[limit - 1].id if found[limit:] else None))
+    return SweepList(sweeps=found[:limit], next=next_after_url(request, found, limit))
 
 
 @router.get("/{sweep_id}", summary="A sweep, with its job")
@@ -77,8 +77,8 @@ def resume_sweep(sweep_id: Id, actor: Submitter, service: TheService) -> SweepDe
     return _detail(service, actor, sweep_id)
 
 
-@router.post("/{sweep_id}/stop", summary="End the run that is under way")
-def stop_sweep(sweep_id: Id, actor: Submitter, service: TheService) -> SweepDetail:
+@router.post("/{sweep_id}/cancel", summary="Cancel the run that is under way")
+def cancel_run(sweep_id: Id, actor: Submitter, service: TheService) -> SweepDetail:
     with service.database.write() as session:
         runs.cancel(session, actor, sweep_id)
     return _detail(service, actor, sweep_id)

@@ -35,7 +35,7 @@ def result_page(result_id: Id, request: Request, session: Reading) -> Response:
         operators=_first_rows(graphs.load(session, first.id).nodes) if first else [],
         cause=cause if notes.example_of(session, cause) else None,
         note=notes.on(session, cause),
-        poll=polling.WHILE_BUSY if result.diagnosis_job else 0,
+        poll=polling.WHILE_BUSY if result.diagnosis_job_id else 0,
     )
 
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
+from app.services.filters import Offset
 from app.services.graphs import diffs, views
-from app.services.graphs.views import Offset
 from app.web.context import Cursor, Reading
 from app.web.pages.rendering import render
 

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.services import jobs, suites
 from app.services.matrix.scope import all_columns
@@ -26,6 +26,12 @@ class _Choice(ComparisonQuery):
     after: str = Field(default="", max_length=1000)
     # The job that a button on the page has started.
     running: int | None = Field(default=None, ge=0, le=LARGEST_ID)
+
+
+class _FollowUpForm(FollowUpRequest):
+    """A form also sends its CSRF token."""
+
+    model_config = ConfigDict(extra="ignore")
 
 
 @router.get("/changes")
@@ -63,7 +69,7 @@ def compare_page(query: Annotated[_Choice, Query()], request: Request, session: 
 
 
 @router.post("/compare")
-def follow_up(wanted: Annotated[FollowUpRequest, Form()], actor: Submitter, service: TheService) -> Response:
+def follow_up(wanted: Annotated[_FollowUpForm, Form()], actor: Submitter, service: TheService) -> Response:
     if job_id := follow_ups.start(service.database, service.settings, actor, wanted, wanted.run):
         service.announce(job_id)
     return redirect(url("/compare", **wanted.model_dump(exclude={"run"}), running=job_id))

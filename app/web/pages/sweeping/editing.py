@@ -70,7 +70,7 @@ def _form_page(
         sweep=sweep,
         problem=str(error or ""),
         suites=list(dict.fromkeys([*known_suites, *form.suites])),
-        own_models=[views.label(model) for model in unwritable(sweep.job)] if sweep else [],
+        own_models=[model.label for model in unwritable(sweep.job)] if sweep else [],
         columns=columns,
         timezones=timezones(),
     )

@@ -6,12 +6,10 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from app.errors import BadInputError
-from app.services.requests import ModelRequest, parse
+from app.services.requests import PREFIXES, ModelRequest, parse, prefixed
 from app.services.sweeping.requests import DEFAULT_SAMPLE, NIGHTLY, SweepJob, SweepRequest
-from app.services.sweeping.views import SweepDetail, label
+from app.services.sweeping.views import SweepDetail
 from probe.contract import DEFAULT_BACKENDS, Scenario
-
-_PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"}
 
 
 class SweepForm(BaseModel):
@@ -47,12 +45,11 @@ class SweepForm(BaseModel):
         models: list[Any] = [{"suite": name} for name in self.suites]
         stored = []
         for line in _lines(self.models):
-            prefix, colon, rest = line.partition(":")
-            if colon and prefix in _PREFIXES:
-                models.append({_PREFIXES[prefix]: rest})
+            if named := prefixed(line):
+                models.append(named)
             else:
                 stored.append(line)
-        models += [model for model in earlier if label(model) in self.kept]
+        models += [model for model in earlier if model.label in self.kept]
         chosen = {
             "model": models + stored,
             "environment": _lines(self.environments),
@@ -75,7 +72,7 @@ class SweepForm(BaseModel):
 
 def unwritable(job: SweepJob) -> list[ModelRequest]:
     """Models that no line can stand for: a script or config of the sweep's own, or one with options."""
-    return [model for model in job.models if not set(model.model_dump(exclude_defaults=True)) <= {*_PREFIXES.values()}]
+    return [model for model in job.models if not set(model.model_dump(exclude_defaults=True)) <= {*PREFIXES.values()}]
 
 
 def _job_fields(job: SweepJob) -> dict[str, Any]:
@@ -84,8 +81,8 @@ def _job_fields(job: SweepJob) -> dict[str, Any]:
     return {
         **job.model_dump(mode="json", include={"device", "fresh", "diagnose"}),
         "suites": [model.suite for model in plain if model.suite],
-        "models": "\n".join([*(label(model) for model in plain if not model.suite), *job.stored_models]),
-        "kept": [label(model) for model in kept],
+        "models": "\n".join([*(model.label for model in plain if not model.suite), *job.stored_models]),
+        "kept": [model.label for model in kept],
         "environments": "\n".join(job.environments),
         "backends": [each.value for each in job.backends or DEFAULT_BACKENDS],
         "scenarios": [each.value for each in job.scenarios or [Scenario.DEFAULT]],

@@ -50,7 +50,7 @@ def sweep_page(
 @router.post("/sweeps/{sweep_id}/{action}")
 def act(
     sweep_id: Id,
-    action: Literal["run", "stop", "pause", "resume", "test", "remove"],
+    action: Literal["run", "cancel", "pause", "resume", "test", "remove"],
     actor: Submitter,
     service: TheService,
 ) -> Response:
@@ -58,7 +58,7 @@ def act(
         match action:
             case "run":
                 runs.run_now(session, actor, sweep_id)
-            case "stop":
+            case "cancel":
                 runs.cancel(session, actor, sweep_id)
             case "pause" | "resume":
                 definitions.set_paused(session, actor, sweep_id, action == "pause")

@@ -41,7 +41,7 @@ def test_a_sweep_is_made_run_read_changed_and_removed(web, lab):
     def changed(query):
         return [each["model"] for each in client.get(f"/api/v1/changes?{query}").json()["changes"]]
 
-    assert [changed(query) for query in ("", "kind=fixed", "model=A_", "backend=export", "model=%25")] == [
+    assert [changed(query) for query in ("", "kind=fixed", "q=A_+b", "backend=export", "q=%25")] == [
         ["a_b", "axb"],
         ["axb"],
         ["a_b"],
@@ -87,7 +87,7 @@ def test_only_its_owner_changes_a_sweep_and_only_an_admin_sets_or_sees_a_webhook
     assert web.client("reader").post(SWEEPS, json=sweep_fields()).status_code == 403
     assert owner.post(SWEEPS, json=sweep_fields(webhook=receiver.url)).status_code == 403
     path = owner.post(SWEEPS, json=sweep_fields()).headers["Location"]
-    refused = [other.post(f"{path}/{action}") for action in ("run", "pause", "resume", "stop", "deliveries")]
+    refused = [other.post(f"{path}/{action}") for action in ("run", "pause", "resume", "cancel", "deliveries")]
     both = {"sweeps": [sweep_fields(name="a new one"), sweep_fields()]}
     refused += [other.delete(path), other.put(path, json=sweep_fields()), other.put(SWEEPS, json=both)]
     assert ({each.status_code for each in refused}, len(lab.read(views.names))) == ({403}, 1)
