@@ -50,7 +50,6 @@ class BatchRun:
         self._site = site
         self._gpu = gpu
         self._lane = claim.lane
-        self._tenant = tenant_of(claim.lane.job.submitter_id)
 
     def run(self, environment_failure: str | None) -> None:
         if self.claim.losses >= queue.MAX_LOSSES:
@@ -96,11 +95,13 @@ class BatchRun:
             if revision is None:
                 raise queue.LeaseLostError
             model = models.draft_of(session, revision)
-        self._fetch_repositories(model)
+        # A submitter's code keeps to that submitter's sandbox and hub files, in anyone's job.
+        tenant = tenant_of(self._lane.job.submitter_id if model.is_trusted else model.sender_id)
+        self._fetch_repositories(model, tenant)
         plan = BatchPlan(model.source, model.files, list(dict.fromkeys(backends)), self._lane.device, self._limits)
         with (
             site.environments.use(wanted_by(self._lane)) as interpreter,
-            closing(CellRunner(site.pool, self._spec(interpreter), plan, cold, self._stopped)) as runner,
+            closing(CellRunner(site.pool, self._spec(interpreter, tenant), plan, cold, self._stopped)) as runner,
         ):
             self.interpreter = interpreter
             yield runner, model
@@ -136,7 +137,8 @@ class BatchRun:
 
     def _list_architectures(self) -> None:
         with self._site.environments.use(wanted_by(self._lane)) as interpreter:
-            names = list_architectures(self._spec(interpreter), self._stopped)
+            spec = self._spec(interpreter, tenant_of(self._lane.job.submitter_id))
+            names = list_architectures(spec, self._stopped)
         self._site.transact(lambda session: expansion.add_architectures(session, self.claim, names))
 
     def _give_up(self, reason: str) -> None:
@@ -159,7 +161,7 @@ class BatchRun:
     def _record(self, cell: Cell, setup_id: int, finished: Finished) -> None:
         self._site.transact(lambda session: recording.record(session, self.claim, cell, setup_id, finished))
 
-    def _fetch_repositories(self, model: Draft) -> None:
+    def _fetch_repositories(self, model: Draft, tenant: str) -> None:
         """From a thread that can be left behind, as a download cannot be interrupted."""
         if not model.repositories and not model.source.hub_id:
             return
@@ -167,7 +169,7 @@ class BatchRun:
 
         def fetch() -> None:
             try:
-                hub.fetch_for(model, self._hub_cache(), use_token=self._lane.job.by_admin)
+                hub.fetch_for(model, self._hub_cache(tenant), use_token=self._lane.job.by_admin and model.is_trusted)
                 fetched.set_result(None)
             except Exception as error:
                 fetched.set_exception(error)
@@ -178,20 +180,20 @@ class BatchRun:
                 raise StoppedError
         fetched.result()
 
-    def _spec(self, interpreter: Interpreter) -> ProbeSpec:
+    def _spec(self, interpreter: Interpreter, tenant: str) -> ProbeSpec:
         settings = self._site.settings
         return ProbeSpec(
             interpreter,
             self._site.isolation.sandbox,
             scratch_parent=settings.home / "scratch",
-            tenant=self._tenant,
-            hub_cache=self._hub_cache(),
+            tenant=tenant,
+            hub_cache=self._hub_cache(tenant),
             max_graph_bytes=int(settings.max_graph_mb * 1e6),
             gpu=self._gpu,
         )
 
-    def _hub_cache(self) -> Path:
-        return self._site.settings.home / "hub" / self._tenant
+    def _hub_cache(self, tenant: str) -> Path:
+        return self._site.settings.home / "hub" / tenant
 
     def _stopped(self) -> bool:
         return self.called_off.is_set() or self._site.stopping.is_set()

@@ -1,6 +1,7 @@
 """Models and their revisions."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pydantic import TypeAdapter
@@ -37,10 +38,18 @@ def store(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> di
             made = session.execute(current.where(Model.name.in_(some.keys() - unchanged))).all()
             rows = [*rows, *made]
         revision_ids |= {name: revision_id for name, _, revision_id in rows}
-        if vouched := [revision_ids[draft.name] for draft in part if draft.from_admin and draft.runs_user_code]:
-            vouching = update(Revision).where(Revision.id.in_(vouched), ~Revision.from_admin).values(from_admin=True)
-            session.connection().execute(vouching)
+        _note_senders(session, [draft for draft in part if draft.runs_user_code], revision_ids)
     return revision_ids
+
+
+def _note_senders(session: Session, drafts: Sequence[Draft], revision_ids: dict[str, int]) -> None:
+    sent: dict[tuple[bool, int | None], list[int]] = defaultdict(list)
+    for draft in drafts:
+        sent[draft.from_admin, draft.sender_id].append(revision_ids[draft.name])
+    for (from_admin, sender_id), ids in sent.items():
+        # Once an admin has vouched for the files, that stands.
+        unvouched = update(Revision).where(Revision.id.in_(ids), ~Revision.from_admin)
+        session.connection().execute(unvouched.values(from_admin=from_admin, sender_id=sender_id))
 
 
 def _make_current(session: Session, drafts: Sequence[Draft], owner_id: int | None) -> None:
@@ -78,7 +87,8 @@ def draft_of(session: Session, revision: Revision) -> Draft:
 def outline_of(revision: Revision) -> Draft:
     """Without its files, which may be large."""
     needs = revision.requirements, revision.repositories
-    return Draft(revision.model.name, source_of(revision), {}, *needs, from_admin=revision.from_admin)
+    outline = Draft(revision.model.name, source_of(revision), {}, *needs)
+    return dataclasses.replace(outline, from_admin=revision.from_admin, sender_id=revision.sender_id)
 
 
 def named_with(words: str) -> list[ColumnElement[bool]]:

@@ -7,6 +7,14 @@ import psutil
 from tests.support.processes import canitrace, serving
 from tests.support.store import SCRIPT, script
 
+# A warm probe's own start time tells it from any other.
+NAMING_ITS_PROBE = f"print('probe', open('/proc/1/stat').read().split()[21])\n{SCRIPT}"
+
+
+def probe_of(server, accepted):
+    (result,) = server.finished_results(accepted.json()["id"])
+    return server.client.get(f"/api/v1/results/{result['id']}").json()["log"].splitlines()[0]
+
 
 def test_a_port_in_use_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -54,13 +62,31 @@ def test_without_a_sandbox_only_an_admins_script_runs_unless_the_operator_opts_i
 
 def test_two_submitters_never_share_a_probe(tmp_path):
     secret = canitrace("token", "create", "other", "--role", "admin", home=tmp_path).stdout.strip()
-    # A warm probe's own start time tells it from any other.
-    text = f"print('probe', open('/proc/1/stat').read().split()[21])\n{SCRIPT}"
-    job = {"models": [script(text=text)], "environments": [sys.executable], "backends": ["fx"], "fresh": True}
+    job = {"models": [script(text=NAMING_ITS_PROBE)], "environments": [sys.executable], "backends": ["fx"]}
     with serving(tmp_path, slots=1, sandbox="require") as server:
-        probes = []
-        for headers in ({}, {"Authorization": f"Bearer {secret}"}, {}):
-            job_id = server.client.post("/api/v1/jobs", json=job, headers=headers).json()["id"]
-            (result,) = server.finished_results(job_id)
-            probes.append(server.client.get(f"/api/v1/results/{result['id']}").json()["log"].splitlines()[0])
+        probes = [
+            probe_of(server, server.client.post("/api/v1/jobs", json=job | {"fresh": True}, headers=headers))
+            for headers in ({}, {"Authorization": f"Bearer {secret}"}, {})
+        ]
     assert probes[0] == probes[2] != probes[1]
+
+
+def test_a_submitters_script_keeps_to_that_submitters_probe_in_anyones_job(tmp_path):
+    assert canitrace("env", "add", sys.executable, "--name", "ours", home=tmp_path).returncode == 0
+    secrets = [canitrace("token", "create", name, home=tmp_path).stdout.strip() for name in ("first", "second")]
+    first, second = ({"Authorization": f"Bearer {secret}"} for secret in secrets)
+    admin = {}
+    job = {"models": [script(text=NAMING_ITS_PROBE)], "environments": ["ours"], "backends": ["fx"], "fresh": True}
+    with serving(tmp_path, slots=1, sandbox="require") as server:
+
+        def sent_by(headers):
+            return probe_of(server, server.client.post("/api/v1/jobs", json=job, headers=headers))
+
+        def run_again_by(headers):
+            (result,) = server.finished_results(1)
+            return probe_of(server, server.client.post(f"/api/v1/results/{result['id']}/rerun", headers=headers))
+
+        firsts = sent_by(first)
+        assert run_again_by(admin) == run_again_by(second) == firsts
+        seconds = sent_by(second)
+        assert run_again_by(admin) == seconds != firsts

@@ -20,10 +20,15 @@ class Draft:
     wheels: list[bytes] = field(default_factory=list)
     # An admin who only names a stored model has not read its code, so this goes by who sent the files.
     from_admin: bool = False
+    sender_id: int | None = None
 
     @property
     def runs_user_code(self) -> bool:
         return self.source.kind is ModelKind.SCRIPT or self.source.remote_code
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.from_admin or not self.runs_user_code
 
     @cached_property
     def file_digests(self) -> dict[str, str]:

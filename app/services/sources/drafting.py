@@ -36,7 +36,7 @@ def draft_model(request: ModelRequest, settings: Settings, actor: Actor) -> Draf
         draft = _hub_model(request, actor)
     else:
         draft = _architecture(request)
-    draft = dataclasses.replace(draft, from_admin=actor.is_admin)
+    draft = dataclasses.replace(draft, from_admin=actor.is_admin, sender_id=actor.token_id)
     return _with_requirements(draft, [*draft.requirements, *request.requirements], files)
 
 

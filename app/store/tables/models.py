@@ -47,6 +47,8 @@ class Revision(Base):
     repositories: Mapped[list[str]]
     # Whether an admin has sent these very files, and so vouches for their code.
     from_admin: Mapped[bool] = mapped_column(default=False)
+    # Who last sent them. Unless an admin vouches for it, their code runs in that token's sandbox, whoever asks.
+    sender_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     model: Mapped[Model] = relationship(lazy="joined", innerjoin=True)

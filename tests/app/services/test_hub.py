@@ -39,6 +39,7 @@ def hub(tmp_path_factory):
         "org/moving": Repository(weights),
         "org/private": Repository(config, token="hf_ours"),
         "org/gated": Repository(config, token="hf_theirs", gated=True),
+        "org/closing": Repository(weights),
         "org/voices": Repository({"voice.onnx": b""}),
     }
     with local_hub(repositories) as hub:
@@ -90,6 +91,16 @@ def test_the_hub_token_serves_admins_only(server):
     job = {"models": [{"hub": "org/private"}], "environments": ["2.8"]}
     response = server.client.post("/api/v1/jobs", json=job, headers={"Authorization": f"Bearer {secret}"})
     assert (response.status_code, "Only an admin's job may use HF_TOKEN" in response.text) == (422, True)
+
+
+def test_the_hub_token_fetches_nothing_for_a_submitters_script_in_an_admins_job(server, hub):
+    secret = server.client.post("/api/v1/tokens", json={"name": "author"}).json()["secret"]
+    suite = {"models": [script("closing", DECLARING.replace("org/weights", "org/closing"))]}
+    headers = {"Authorization": f"Bearer {secret}"}
+    server.client.put("/api/v1/suites/theirs", json=suite, headers=headers).raise_for_status()
+    hub.repositories["org/closing"].token = "hf_ours"
+    hub.downloads.clear()
+    assert (run(server, {"suite": "theirs"})["verdict"], hub.downloads) == ("error", [])
 
 
 @pytest.mark.parametrize(
