@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -101,8 +100,14 @@ def check(
     if view.state is JobState.CANCELLED:
         typer.echo(f"Job {view.id} was cancelled after {view.done} of {view.total} cells.", err=True)
     if baseline:
-        raise typer.Exit(_exit_code(view, [case.result for case in cases], any(case.fails for case in cases)))
-    raise typer.Exit(_exit_code(view, results, any(result.verdict in FINDINGS for result in results)))
+        failed, not_run = any(case.fails for case in cases), any(case.not_run for case in cases)
+    else:
+        verdicts = {result.verdict for result in results}
+        failed, not_run = not verdicts.isdisjoint(FINDINGS), Verdict.ERROR in verdicts
+    if failed:
+        raise typer.Exit(exit_codes.FINDING)
+    if not_run or not results or view.state is JobState.CANCELLED:
+        raise typer.Exit(exit_codes.COULD_NOT_RUN)
 
 
 def _gate(baseline: Path | None, update: bool, junit: Path | None, summary: Path | None) -> "Gate | None":
@@ -135,11 +140,3 @@ def _start(settings: Settings, server: str | None, request: JobRequest) -> Abstr
     from cli.remote_job import remote_job
 
     return remote_job(settings, server, request)
-
-
-def _exit_code(job: JobView, results: Sequence[ResultView], failed: bool) -> int:
-    if failed:
-        return exit_codes.FINDING
-    if any(result.verdict is Verdict.ERROR for result in results) or job.state is JobState.CANCELLED or not results:
-        return exit_codes.COULD_NOT_RUN
-    return exit_codes.NOTHING_WRONG

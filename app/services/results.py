@@ -69,6 +69,7 @@ class ResultView(BaseModel):
     recipe: Recipe | None = None
     graphs: list[GraphRef]
     reused: bool = Field(description="Whether the job took it from an earlier run.")
+    reusable: bool = Field(default=True, description="False if the same cell may well end otherwise next time.")
     workarounds: list[WorkaroundView] = Field(default=[], description="The smallest set of changes seen to work.")
     culprits: list[str] = Field(default=[], description="The paths of the submodules at fault.")
     diagnosis: DiagnosisView | None = None
@@ -168,6 +169,7 @@ def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
         "driver": setup.driver,
         "verdict": result.verdict,
         "summary": result.summary,
+        "reusable": result.reusable,
         "error": error and {**error, **(error.get("location") or {})},
         "graphs": _references(result.graphs),
         "seconds": result.seconds,

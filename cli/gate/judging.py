@@ -9,7 +9,7 @@ from typing import Any
 from app.errors import BadInputError
 from app.rules import baselines
 from app.rules.baselines import Entry, Standing
-from app.rules.changes import ChangeKind
+from app.rules.changes import WORKING, ChangeKind
 from app.services.results import ResultView
 from cli.gate import reports
 from cli.gate.reports import Case
@@ -60,10 +60,15 @@ class Gate:
         regressed = [r.id for r, each in zip(results, found, strict=True) if each.kind is ChangeKind.REGRESSED]
         again = {_entry(result).key: result for result in (confirm(regressed) if regressed else ())}
         found = baselines.standings(self._baseline, now, [_entry(result) for result in again.values()])
-        return [
-            Case(each, again.get(each.after.key, result), each.kind is ChangeKind.REGRESSED and not files.update)
-            for each, result in zip(found, results, strict=True)
-        ]
+        pairs = zip(found, results, strict=True)
+        return [self._case(each, again.get(each.after.key, result)) for each, result in pairs]
+
+    def _case(self, standing: Standing, result: ResultView) -> Case:
+        if self._files.update:
+            return Case(standing, result, fails=False)
+        worked = standing.before is not None and standing.before.verdict in WORKING
+        unchecked = worked and standing.kind is ChangeKind.REMOVED and not result.reusable
+        return Case(standing, result, standing.kind is ChangeKind.REGRESSED, unchecked)
 
     def write(self, cases: Sequence[Case]) -> None:
         files = self._files

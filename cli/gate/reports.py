@@ -24,6 +24,12 @@ class Case:
     standing: Standing
     result: ResultView
     fails: bool
+    # It worked in the baseline, and this machine lacks something that it needs: the gate cannot vouch for it.
+    unchecked: bool = False
+
+    @property
+    def not_run(self) -> bool:
+        return self.unchecked or self.result.verdict is Verdict.ERROR
 
     @property
     def name(self) -> str:
@@ -34,8 +40,8 @@ class Case:
     @property
     def label(self) -> str:
         standing = self.standing
-        if standing.kind is None:
-            return "finding" if self.fails else "not run" if self.result.verdict is Verdict.ERROR else "same"
+        if standing.kind is None or self.unchecked:
+            return "finding" if self.fails else "not run" if self.not_run else "same"
         return "new" if standing.before is None else standing.kind.replace("_", " ")
 
     @property
@@ -123,6 +129,6 @@ def _junit_tag(case: Case) -> str | None:
     """A finding that the baseline knows of is an expected failure, which JUnit has only `skipped` for."""
     if case.fails:
         return "failure"
-    if case.result.verdict is Verdict.ERROR:
+    if case.not_run:
         return "error"
     return None if case.result.verdict in (Verdict.PASS, Verdict.PARTIAL) else "skipped"

@@ -57,6 +57,16 @@ def test_only_a_regression_that_repeats_fails(gate, tmp_path):
     assert (tmp_path / "summary.md").read_text().startswith("### canitrace: 2 regressions in 8 cells, 1 removed")
 
 
+def test_a_cell_that_worked_and_that_this_machine_cannot_run_is_not_waved_through(gate, tmp_path):
+    gate(results(a="pass", b="fail", c="unavailable"), update=True)
+    now = results(a="unavailable", b="unavailable", c="unavailable")
+    now = [each.model_copy(update={"reusable": False}) for each in now]
+    assert gate(now) == {"a": ("not run", False), "b": ("removed", False), "c": ("same", False)}
+    assert ElementTree.parse(tmp_path / "out" / "junit.xml").find("testsuite").get("errors") == "1"
+    gate(now, update=True)
+    assert gate(now)["a"] == ("same", False)
+
+
 def test_an_update_keeps_cells_that_were_not_run_or_gave_no_answer(gate, tmp_path):
     gate(results(a="pass", b="pass", c="pass"), update=True)
     assert gate(results(a="fail", b="error"), update=True)["a"] == ("regressed", False)
@@ -120,3 +130,12 @@ def test_the_command_exits_with_1_on_a_real_regression_and_0_once_that_is_in_the
     assert check("--update-baseline").returncode == 0
     finished = check()
     assert (finished.returncode, "No regression in 1 cell" in finished.stdout) == (0, True)
+
+
+def test_the_command_exits_with_3_when_a_compiler_that_the_baseline_had_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    (tmp_path / "m.py").write_text(SCRIPT)
+    (tmp_path / "baseline.json").write_text(f'{{"format": 1, "cells": [{CELL.replace("fx", "inductor")}]}}')
+    arguments = ["m.py", "--env", sys.executable, "--backend", "inductor", "--baseline", "baseline.json"]
+    finished = canitrace("check", *arguments, home=tmp_path / "home", cwd=tmp_path, cold=1)
+    assert (finished.returncode, "needs a C++ compiler" in finished.stdout) == (3, True), finished.stderr

@@ -67,7 +67,8 @@ def _variables(spec: ProbeSpec, root: Path) -> dict[str, str]:
         "TORCHINDUCTOR_CACHE_DIR": root / "cache" / "inductor",
         "TRITON_CACHE_DIR": root / "cache" / "triton",
         "TORCHINDUCTOR_COMPILE_THREADS": 1,
-        "CXX": compiler and compiler.path,
+        # One that was named and not found is passed on, or the probe would use g++ unasked.
+        "CXX": compiler.path if compiler else os.environ.get("CXX"),
         "PYTHONPATH": spec.interpreter.overlay,
         "PYTHONHASHSEED": 0,
         "PYTHONUNBUFFERED": 1,
