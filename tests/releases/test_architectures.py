@@ -7,6 +7,8 @@ import pytest
 from benchmarks.architecture_results import source_of
 from probe.contract import ModelKind, ModelSource, Verdict
 from tests.support.cases import CASES
+from tests.support.processes import canitrace, results_of
+from tests.support.releases import ENVIRONMENTS, needs, spec_for
 
 pytestmark = pytest.mark.releases
 
@@ -39,3 +41,11 @@ def test_an_8b_config_is_built_at_full_size_or_is_unavailable_before_qwen3(relea
     assert "weights: none; 1,630,556,672 parameters in bfloat16 on the meta device" in outcome.recipe.steps
     assert outcome.verdict is Verdict.UNVERIFIED, outcome.summary
     assert "[2, 14, 151936]" in {node.shape for node in outcome.graphs[0].nodes}
+
+
+@needs("2.16.0")
+def test_a_model_with_a_timm_tower_is_shrunk_and_captured_once_timm_is_added(tmp_path):
+    arguments = ["arch:perception_lm", "--with", "timm==1.0.32", "--env", spec_for("2.16.0"), "--backend", "export"]
+    [result] = results_of(canitrace("check", *arguments, "--json", home=tmp_path, environments_dir=ENVIRONMENTS))
+    assert result["verdict"] == "pass", result["summary"]
+    assert "112, 112]" in result["recipe"]["call"]

@@ -12,7 +12,7 @@ from tests.support.cluster import Cluster
 from tests.support.moved_sweep import changes_after_a_move
 from tests.support.processes import ADMIN_TOKEN, EXAMPLES, canitrace, free_port, serving
 from tests.support.receiver import receiver_fixture  # noqa: F401
-from tests.support.releases import ENVIRONMENTS, chosen_releases, ready_python, spec_for
+from tests.support.releases import ENVIRONMENTS, chosen_releases, needs, ready_python, spec_for
 from tests.support.store import script
 
 pytestmark = pytest.mark.releases
@@ -21,11 +21,6 @@ CASE = EXAMPLES / "tensor_hasattr_size.py"
 # What torch.compile makes of it before 2.8.0, where it passes.
 VERDICTS = {"2.7.1": "wrong", "2.3.1": "fail"}
 OLDER = "2.7.1" if "2.7.1" in chosen_releases() else "2.3.1"
-
-
-def needs(*releases):
-    missing = [release for release in releases if release not in chosen_releases()]
-    return pytest.mark.skipif(bool(missing), reason=f"needs torch {' and '.join(missing)}, which RELEASES leaves out")
 
 
 @contextmanager

@@ -4,6 +4,8 @@ import os
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pytest
+
 from app.services.environments import resolve
 from app.settings import Settings
 from app.store.database import open_database
@@ -19,6 +21,11 @@ ENVIRONMENTS = CACHE / "environments"
 
 def chosen_releases():
     return os.environ.get("RELEASES", "").split() or ALL_RELEASES
+
+
+def needs(*releases):
+    missing = [release for release in releases if release not in chosen_releases()]
+    return pytest.mark.skipif(bool(missing), reason=f"needs torch {' and '.join(missing)}, which RELEASES leaves out")
 
 
 def ready_python(release):

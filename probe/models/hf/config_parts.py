@@ -54,6 +54,12 @@ class Part:
     def has_inner_width(self) -> bool:
         return len(self.sizes("depth|embed_dim|hidden_size")) == 3
 
+    @property
+    def timm_arguments(self) -> dict[str, Any] | None:
+        """For a part that timm builds, the arguments for its constructor."""
+        fields = self.fields
+        return dict(fields["model_args"] or {}) if {"architecture", "model_args"} <= fields.keys() else None
+
     def set(self, key: str, value: Any) -> None:
         fields = vars(self.config)
         old = fields.get(key)

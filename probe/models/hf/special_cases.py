@@ -42,6 +42,7 @@ _MUSICGEN = {"text_encoder": {"model_type": "t5"}, "audio_encoder": {"model_type
 # Chameleon spells the number of each image code in letters.
 _IMAGE_CODES = {"<image>": 20, **{f"IMGIMG{letter}Z": 200 + code for code, letter in enumerate("ABCDEFGHIJ")}}
 _INDEXER = {"n_heads": 4, "kv_heads": 1, "head_dim": 256, "budget": 8, "compress_ratio": 4}
+_PERCEPTION_TOWER = {"architecture": "vit_pe_core_large_patch14_336", "model_args": {"embed_dim": 1024}}
 
 _CASES: dict[str, SpecialCase] = {
     # Defaults that need a package or a download.
@@ -70,8 +71,10 @@ _CASES: dict[str, SpecialCase] = {
     "moonshine_streaming": SpecialCase({"num_key_value_heads": 8}),
     "musicgen": SpecialCase(_MUSICGEN, model_class="MusicgenForConditionalGeneration"),
     "musicgen_melody": SpecialCase(_MUSICGEN, model_class="MusicgenMelodyForConditionalGeneration"),
+    "perception_lm": SpecialCase({"vision_config": _PERCEPTION_TOWER}),
     "qwen2_vl_text qwen2_5_vl_text": SpecialCase(defaults=_rope_sections(16, 24, 24)),
     "qwen3_vl_text qwen3_vl_moe_text": SpecialCase(defaults=_rope_sections(24, 20, 20)),
+    "timm_backbone": SpecialCase({"backbone": "resnet18"}),
     "vision-text-dual-encoder": SpecialCase(
         {"vision_config": {"model_type": "vit"}, "text_config": {"model_type": "bert"}}
     ),
@@ -82,6 +85,7 @@ _CASES: dict[str, SpecialCase] = {
     "step3p7": SpecialCase(defaults={"text_config.sliding_window": 512}),
     "t5gemma2_encoder": SpecialCase(defaults={"text_config.dropout_rate": 0.0}),
     # Defaults that contradict themselves.
+    "edgetam_vision_model": SpecialCase(defaults={"backbone_config.architecture": "repvit_m1"}),
     "glm4v_text glm_image_text": SpecialCase(defaults=_HALF_ROPE),
     "glm4v_moe_text Glm4vMoe_text": SpecialCase(defaults={**_HALF_ROPE, "head_dim": 128}),
     "granite_speech granite_speech_plus": SpecialCase(defaults={"projector_config.encoder_hidden_size": 1024}),

@@ -26,7 +26,8 @@ def pair(size: Any) -> Side:
 
 def sides(form: Form) -> list[Side]:
     """The sizes of image to try."""
-    stated = setting(form, "image_size", "img_size", "crop_size", "resolution")
+    for_timm = next((part.timm_arguments.get("img_size") for part in form.parts if part.timm_arguments), None)
+    stated = for_timm or setting(form, "image_size", "img_size", "crop_size", "resolution")
     if stated is None:
         padded = form.value("max_img_size")
         return [pair(side) for side in ((padded,) if padded else (64, 224, 320))]

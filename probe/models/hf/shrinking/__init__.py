@@ -9,6 +9,7 @@ from .channels import shrink_channels
 from .depth import shrink_depth, shrink_stages
 from .images import shrink_images
 from .sizes import shrink_experts, shrink_positions, shrink_vocabulary, shrink_windows
+from .timm_towers import shrink_timm_towers
 from .width import shrink_feed_forward, shrink_width
 
 Rule = Callable[[list[Part]], None]
@@ -24,6 +25,7 @@ RULES: dict[str, Rule] = {
     "positions": shrink_positions,
     "windows": shrink_windows,
     "images": shrink_images,
+    "timm": shrink_timm_towers,
 }
 
 # Which rules to leave out, in turn, until the model runs. Those that break models most often come first.

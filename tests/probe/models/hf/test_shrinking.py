@@ -2,8 +2,11 @@
 
 import pytest
 import torch
+from transformers import TimmWrapperConfig
 
+from probe.models.hf.config_parts import parts_of
 from probe.models.hf.construction import TooLargeError, frugal_construction
+from probe.models.hf.shrinking import RULES
 from tests.support.architectures import first_output, movement
 
 
@@ -66,3 +69,21 @@ def test_copies_are_identical_and_independent_and_leave_the_generator_alone(buil
     assert first.model.config is not second.model.config
     first.inputs().kwargs["input_ids"].zero_()
     assert first.inputs().kwargs["input_ids"].any()
+
+
+def shrunk_timm_tower(architecture, **fields):
+    config = TimmWrapperConfig(architecture=architecture, **fields)
+    parts = parts_of(config)
+    for rule in RULES.values():
+        rule(parts)
+    return config
+
+
+def test_a_timm_tower_is_shrunk_by_its_arguments_and_its_stated_width_stays_true():
+    config = shrunk_timm_tower("vit_large_patch14_224", model_args={"embed_dim": 1024}, hidden_size=1024)
+    assert config.model_args == {"embed_dim": 1024, "depth": 2, "img_size": 112}
+    assert config.hidden_size == 1024
+
+
+def test_a_timm_tower_of_an_unknown_family_gets_no_arguments_that_it_may_refuse():
+    assert shrunk_timm_tower("resnet18").model_args is None
