@@ -127,7 +127,7 @@ def _first_captures(torch: Any) -> None:
 
 
 def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
-    rows = [BACKENDS[name] for name in backends if name in BACKENDS]
+    rows = [BACKENDS[name] for name in backends if name in BACKENDS and BACKENDS[name].function]
     for row in rows:
         _import(f".backends.{row.function.rpartition('.')[0]}", *row.imports)
     if any(row.needs_compiler for row in rows):

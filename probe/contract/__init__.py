@@ -23,6 +23,7 @@ class Scenario(_Word):
     FP16 = "fp16"
     DECODE = "decode"
     FULL_SIZE = "full_size"
+    EDGE = "edge"
 
 
 class Device(_Word):
@@ -87,6 +88,9 @@ class ModelKind(_Word):
     HUB = "hub"
 
 
+MAX_CALLS = 20
+
+
 @dataclass(frozen=True)
 class ModelSource:
     kind: ModelKind
@@ -100,6 +104,12 @@ class ModelSource:
     hub_commit: str | None = None
     real_weights: bool = False
     remote_code: bool = False
+    # A script with no `model` and `inputs()`. Backends other than `as_written` borrow its model.
+    as_written: bool = False
+    # Such a script is ended after this many uses of its captured programs.
+    max_calls: int = MAX_CALLS
+    # Lines of a notebook that are not Python, and so are not in the script.
+    skipped: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -220,6 +230,33 @@ class Symptom:
     mismatch: Mismatch | None = None
     # Of a death.
     stage: Stage | None = None
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A real difference or a blind spot that leaves the verdict alone."""
+
+    # One of docs/verdicts.md, such as "strides". A comparison goes by this, and never by the text.
+    kind: str
+    text: str
+
+
+@dataclass
+class ScriptCapture:
+    """One capture that a script made itself, under `as_written`."""
+
+    # Such as "torch.compile".
+    function: str
+    location: Location | None
+    # As keywords: "backend='eager', dynamic=True".
+    options: str
+    verdict: Verdict
+    summary: str
+    uses: int = 0
+    # Places in the outcome's `graphs`.
+    graphs: list[int] = field(default_factory=list)
+    # Of the first use that differs or raises.
+    differs_at: Location | None = None
 
 
 @dataclass
@@ -343,6 +380,8 @@ class Outcome:
     repro: Repro | None = None
     # Of a finding only. It may be left out where the summary is nothing but an error's line.
     symptom: Symptom | None = None
+    caveats: list[Caveat] = field(default_factory=list)
+    captures: list[ScriptCapture] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.symptom = (self.symptom or Symptom(SymptomKind.RAISES, self.summary)) if self.verdict in FINDINGS else None

@@ -19,6 +19,8 @@ class Family(Enum):
     ONNX = auto()
     TORCHSCRIPT = auto()
     FX = auto()
+    # Whatever the script itself calls.
+    SCRIPT = auto()
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,11 @@ _INDUCTOR_IMPORTS = (
     "torch.utils.cpp_extension",
 )
 
+AS_WRITTEN = "as_written"
+
 _TABLE = (
+    # It writes no lines: probe/as_written/ runs the script's own.
+    Backend(AS_WRITTEN, Family.SCRIPT, "", needs=Needs(implied=("setuptools",)), headline="runs as written"),
     Backend("fx", Family.FX, "fx.trace", Traits(sees_hooks=False), default=True, checkup="fx"),
     Backend(
         "hf_fx",

@@ -244,7 +244,7 @@ def _import_ahead(model: ModelSource, folder: str, backends: list[str]) -> None:
 
 
 def _model_source(fields: dict[str, Any]) -> ModelSource:
-    return ModelSource(**{**fields, "kind": ModelKind(fields["kind"])})
+    return ModelSource(**{**fields, "kind": ModelKind(fields["kind"]), "skipped": tuple(fields["skipped"])})
 
 
 def _cell_request(fields: dict[str, Any]) -> CellRequest:
