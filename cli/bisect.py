@@ -12,7 +12,7 @@ from canitrace.app.services.bisect.reports import BisectView
 from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
-from canitrace.cli.options import AsJson, DeviceOption, Timeout
+from canitrace.cli.options import AsJson, DeviceOption, MaxCalls, Timeout
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, show, table
 from canitrace.client.bisect import run_bisect
@@ -30,6 +30,7 @@ def bisect(
     scenario: Annotated[str, typer.Option(metavar="S", help=f"{', '.join(Scenario)}.")] = "default",
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
+    max_calls: MaxCalls = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the release at which a verdict changes.
@@ -38,7 +39,8 @@ def bisect(
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
-    cell = {"model": model_requests([model], ModelOptions(), settings)[0], "backend": backend, "scenario": scenario}
+    (named,) = model_requests([model], ModelOptions(max_calls=max_calls), settings)
+    cell = {"model": named, "backend": backend, "scenario": scenario}
     releases = {"package": package, "from": first, "to": last, "hold": hold}
     request = parse(BisectRequest, **cell, **releases, device=device, timeout=timeout)
     with showing_progress() as tell:

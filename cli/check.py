@@ -14,7 +14,7 @@ from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_r
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes, report
-from canitrace.cli.options import AsJson, Backends, DeviceOption, Scenarios, Timeout, repeatable, split
+from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, repeatable, split
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import print_gaps
 from canitrace.client.checks import run_check
@@ -30,6 +30,7 @@ def check(
     scenarios: Scenarios = None,
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
+    max_calls: MaxCalls = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored result.")] = False,
     diagnose: Annotated[bool, typer.Option("--diagnose", help="Try workarounds, and find the culprit.")] = False,
     as_json: AsJson = False,
@@ -52,7 +53,7 @@ def check(
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
-    options = ModelOptions(name, head, real_weights, remote_code, requirements or (), includes or ())
+    options = ModelOptions(name, head, real_weights, remote_code, requirements or (), includes or (), max_calls)
     request = parse(
         JobRequest,
         environments=environments or ["latest"],

@@ -15,7 +15,7 @@ from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_r
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes
-from canitrace.cli.options import AsJson, Backends, DeviceOption, Scenarios, Timeout, split
+from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, split
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, print_gaps, show, table
 from canitrace.client.compare import run_comparison
@@ -31,6 +31,7 @@ def compare(
     scenarios: Scenarios = None,
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
+    max_calls: MaxCalls = None,
     blame: Annotated[bool, typer.Option("--blame", help="Run the mixed pairs of torch and transformers.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -43,8 +44,10 @@ def compare(
     asked: JobRequest | Scope
     if models:
         options = {"backends": split(backends), "scenarios": split(scenarios), "device": device, "timeout": timeout}
-        requests = model_requests(models, ModelOptions(), settings)
+        requests = model_requests(models, ModelOptions(max_calls=max_calls), settings)
         asked = parse(JobRequest, models=requests, environments=[before, after], **options)
+    elif max_calls is not None:
+        raise BadInputError("--max-calls goes with a MODEL. What is stored keeps the limit that it came with.")
     else:
         only = {"backend": _at_most_one(backends), "scenario": _at_most_one(scenarios), "device": device}
         asked = parse(Scope, before=before, after=after, **only)

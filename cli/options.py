@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from canitrace.probe.contract import Scenario
+from canitrace.app.services.models.requests import MOST_CALLS
+from canitrace.probe.contract import MAX_CALLS, Scenario
 from canitrace.probe.contract.backends import BACKENDS
 
 
@@ -18,6 +19,16 @@ Backends = Annotated[list[str] | None, repeatable("--backend", "B", f"{', '.join
 Scenarios = Annotated[list[str] | None, repeatable("--scenario", "S", f"{', '.join(Scenario)}.")]
 DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="cpu or cuda.")]
 Timeout = Annotated[float | None, typer.Option("--timeout", metavar="SECONDS", help="The limit for each cell.")]
+MaxCalls = Annotated[
+    int | None,
+    typer.Option(
+        "--max-calls",
+        metavar="N",
+        min=1,
+        max=MOST_CALLS,
+        help=f"End a script that is run as written after N uses of its captures (default {MAX_CALLS}).",
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from canitrace.app.rules.verdicts import ABOUT_THE_BACKEND
 from canitrace.probe.contract import Verdict
-from canitrace.probe.contract.backends import BACKENDS, ordered
+from canitrace.probe.contract.backends import AS_WRITTEN, BACKENDS, ordered
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def answer(cells: Sequence[Seen]) -> list[str]:
     """A sentence for each leading backend, and one for silent faults in the rest. Give the cells in version order."""
     if not cells:
         return ["It has not been run here yet."]
-    leading_first = [*_VERBS, *ordered(cell.backend for cell in cells)]
+    leading_first = [AS_WRITTEN, *_VERBS, *ordered(cell.backend for cell in cells)]
     lines = {backend: line for backend in leading_first if (line := [c for c in cells if c.backend == backend])}
     judged = [backend for backend, line in lines.items() if any(cell.verdict in ABOUT_THE_BACKEND for cell in line)]
     told = (judged or list(lines))[:_BACKENDS_TOLD]

@@ -1,10 +1,9 @@
-"""Reads a script without running it: its encoding, its syntax, the names that it needs and its PEP 723 header."""
+"""Reads a script without running it: its encoding, its syntax, its imports and its PEP 723 header."""
 
 import ast
 import codecs
 import io
 import re
-import symtable
 import tokenize
 import warnings
 from dataclasses import dataclass
@@ -18,8 +17,6 @@ HEADER = re.compile(r"^# /// script[ \t]*\n((?:(?!# ///[ \t]*$)#(?: .*)?\n)*+)# 
 # A dotted key takes tomllib memory as the square of its length.
 _LONGEST_HEADER = 16_000
 _LONGEST_HEADER_LINE = 2000
-_NEEDED = {"model": "a module or a function", "inputs": "a function that returns (args, kwargs)"}
-_BINDS_UNSEEN = {"globals", "locals", "vars", "exec", "setattr"}
 # Python's parser takes up to 2 KB for each token.
 _MOST_TOKENS = 50_000
 _TOKEN = re.compile(r"\w+|\S")
@@ -82,21 +79,6 @@ def parse_script(text: str, name: str) -> ast.Module:
     except (ValueError, RecursionError, MemoryError) as error:
         raise BadInputError(f"{name} is not a Python script: {error}") from error
     return tree
-
-
-def check_script(text: str, name: str) -> None:
-    """One that is too long to parse here is left to the cell, which reports the same faults as `broken`."""
-    try:
-        text = _parsable(text, name)
-    except TooLargeError:
-        return
-    if any(_may_bind_any_name(node) for node in ast.walk(parse_script(text, name))):
-        return
-    with warnings.catch_warnings(action="ignore"):
-        bound = _global_names(symtable.symtable(text, name, "exec"))
-    missing = [f"`{needed}` ({what})" for needed, what in _NEEDED.items() if needed not in bound]
-    if missing:
-        raise BadInputError(f"{name} does not define {' or '.join(missing)}.")
 
 
 def read_header(text: str, name: str) -> Header:
@@ -180,15 +162,3 @@ def _strings(table: dict[str, object], key: str, name: str) -> list[str]:
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
         raise BadInputError(f"{name}: `{key}` in its header must be a list of strings.")
     return values
-
-
-def _may_bind_any_name(node: ast.AST) -> bool:
-    return (isinstance(node, ast.alias) and node.name == "*") or (
-        isinstance(node, ast.Name) and node.id in _BINDS_UNSEEN
-    )
-
-
-def _global_names(table: symtable.SymbolTable, top: bool = True) -> set[str]:
-    bound = (symbol for symbol in table.get_symbols() if symbol.is_assigned() or symbol.is_imported())
-    names = {symbol.get_name() for symbol in bound if top or symbol.is_declared_global()}
-    return names.union(*(_global_names(child, top=False) for child in table.get_children()))

@@ -10,6 +10,7 @@ _Model = TypeVar("_Model", bound=BaseModel)
 # Where a field's label is not its name.
 _LABELS = {
     "timeout": "Seconds for each cell",
+    "max_calls": "Most calls",
     "cron": "Cron line",
     "timezone": "Time zone",
     "link": "Upstream issue",

@@ -239,6 +239,16 @@ def row_of(name: str) -> Backend | None:
     return BACKENDS.get(name.partition("[")[0])
 
 
+def default_backends(as_written: bool) -> tuple[str, ...]:
+    """Those that a model gets from a job that names none."""
+    return (AS_WRITTEN,) if as_written else DEFAULT_BACKENDS
+
+
+def are_defaults(names: Iterable[str]) -> bool:
+    """Whether a job that names none could have these."""
+    return set(names) - {AS_WRITTEN} in (set(), set(DEFAULT_BACKENDS))
+
+
 def position(name: str) -> tuple[int, str]:
     """Sorts names as the table has them, and those that it lacks last."""
     return _POSITIONS.get(name.partition("[")[0], len(_POSITIONS)), name

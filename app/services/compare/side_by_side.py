@@ -30,7 +30,7 @@ from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Latest, Result, Setup
 from canitrace.probe.contract import NO_ANSWER, Device, Scenario
-from canitrace.probe.contract.backends import DEFAULT_BACKENDS
+from canitrace.probe.contract.backends import are_defaults, default_backends
 
 
 class Scope(Filters):
@@ -119,7 +119,7 @@ class SideBySide:
         return [(new[0], old[1]), (old[0], new[1])] if all(old + new) and old[0] != new[0] and old[1] != new[1] else []
 
     def reading_of(self, row: Row) -> Reading:
-        named = self._scope.backend is not None or (self._job and self._job.backends != list(DEFAULT_BACKENDS))
+        named = self._scope.backend is not None or (self._job and not are_defaults(self._job.backends))
         before, after = (each.side if each else None for each in (row.before, row.after))
         return is_no_worse(before, after, row.cell.scenario, bool(named))
 
@@ -155,10 +155,11 @@ class SideBySide:
             for some in in_parts(unrun)
             for row in self._session.execute(ways.where(Latest.revision_id.in_(some)).distinct())
         ]
+        as_written = set(self._session.scalars(self._revisions.where(models.IS_AS_WRITTEN)))
         usual = [
             CellKey(revision_id, 0, backend, scope.scenario or Scenario.DEFAULT, scope.device or Device.CPU)
             for revision_id in unrun - {cell.revision_id for cell in elsewhere}
-            for backend in ([scope.backend] if scope.backend else DEFAULT_BACKENDS)
+            for backend in ([scope.backend] if scope.backend else default_backends(revision_id in as_written))
         ]
         return list(dict.fromkeys([*answered, *elsewhere, *usual]))
 

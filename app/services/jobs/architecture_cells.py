@@ -26,7 +26,7 @@ def add_architectures(session: Session, claim: Claim, architectures: Sequence[st
     queue.hold_job(session, lane.job_id)
     queue.note_progress(session, claim)
     present = set(session.scalars(select(Batch.revision_id).where(Batch.lane_id == lane.id)))
-    ways = job_rows.every_way(lane.job)
+    ways = job_rows.ways_of_an_architecture(lane.job)
     job_rows.add_batches(session, lane, {each: ways for each in revision_ids if each not in present})
     lane.screened = False
     queue.finish(session, claim)
@@ -39,5 +39,5 @@ def stand_in_for_list(session: Session, claim: Claim) -> Claim:
     revision_id = models.store(session, [draft], tokens.submitter_of(session, claim.lane.job))[name]
     queue.note_progress(session, claim)
     session.get_one(Batch, claim.batch_id).revision_id = revision_id
-    job_rows.add_cells(session, claim.lane, [(claim.batch_id, job_rows.every_way(claim.lane.job))])
+    job_rows.add_cells(session, claim.lane, [(claim.batch_id, job_rows.ways_of_an_architecture(claim.lane.job))])
     return dataclasses.replace(claim, revision_id=revision_id)

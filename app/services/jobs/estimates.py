@@ -1,12 +1,15 @@
 """What a job would take, before it is submitted. Nothing is stored, and no index or hub is asked."""
 
+from contextlib import suppress
+
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from canitrace.app.errors import named_in_a_request, unknown
+from canitrace.app.errors import BadInputError, named_in_a_request, unknown
 from canitrace.app.rules import scripts
 from canitrace.app.rules.requirements import parse_requirements, requirement_name
+from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.specs import Spec, SpecKind, parse_spec
 from canitrace.app.services import environments, suites
 from canitrace.app.services.environments import track_list
@@ -14,7 +17,7 @@ from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.store.tables.environments import Environment, Installation, InstallationState, Pin, Track
 from canitrace.probe.contract import Scenario
-from canitrace.probe.contract.backends import DEFAULT_BACKENDS
+from canitrace.probe.contract.backends import default_backends
 
 
 class Download(BaseModel):
@@ -26,7 +29,7 @@ class Download(BaseModel):
 class Estimate(BaseModel):
     models: int
     environments: int
-    backends: int
+    backends: int = Field(description="Over all models. Where the job names none, each model has its own.")
     scenarios: int
     cells: int
     every_architecture: bool = Field(description="Whether a worker will add the cells of `suite:transformers`.")
@@ -37,8 +40,9 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
     specs = {spec.name: spec for spec in map(parse_spec, request.environments)}
     tracks = environments.tracks(session)
     with named_in_a_request():
-        models = sum(_models_in(session, model) for model in request.models)
-    backends = len(set(request.backends or DEFAULT_BACKENDS))
+        forms = [as_written for model in request.models for as_written in _forms_in(session, model)]
+    every_architecture = any(model.suite == suites.EVERY_ARCHITECTURE for model in request.models)
+    backends = {form: set(request.backends or default_backends(form)) for form in forms + [False] * every_architecture}
     scenarios = len(set(request.scenarios or [Scenario.DEFAULT]))
     chosen = [_environment(session, spec, tracks) for spec in specs.values()]
     needed = (_environment_download(session, *each) for each in zip(specs.values(), chosen, strict=True))
@@ -46,20 +50,28 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
     downloads = list({found.what: found for found in needed if found}.values())
     wanted = dict.fromkeys(what for model in request.models for what in _model_downloads(session, model, chosen))
     return Estimate(
-        models=models,
+        models=len(forms),
         environments=len(specs),
-        backends=backends,
+        backends=len(set().union(*backends.values())),
         scenarios=scenarios,
-        cells=models * len(specs) * backends * scenarios,
-        every_architecture=any(model.suite == suites.EVERY_ARCHITECTURE for model in request.models),
+        cells=sum(len(backends[form]) for form in forms) * len(specs) * scenarios,
+        every_architecture=every_architecture,
         downloads=downloads + [Download(what=what) for what in wanted],
     )
 
 
-def _models_in(session: Session, model: ModelRequest) -> int:
-    if model.suite is None:
-        return 1
-    return 0 if model.suite == suites.EVERY_ARCHITECTURE else len(suites.member_names(session, model.suite))
+def _forms_in(session: Session, model: ModelRequest) -> list[bool]:
+    """For each model that it stands for, whether that is run as written. An archive is not opened for this."""
+    if model.suite == "examples":
+        return [form for member in suites.examples() for form in _forms_in(session, member)]
+    if model.suite in suites.BUILT_IN:
+        return [] if model.suite == suites.EVERY_ARCHITECTURE else [False] * len(suites.popular())
+    if model.suite is not None:
+        return [draft.source.as_written for draft in suites.own_drafts(session, model.suite)]
+    # One that is still being typed is counted too.
+    with suppress(BadInputError):
+        return [model.script is not None and is_as_written(scripts.normalise_script(model.script), "script.py", {})]
+    return [False]
 
 
 def _environment(session: Session, spec: Spec, tracks: dict[str, Track]) -> Environment | None:

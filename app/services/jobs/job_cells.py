@@ -140,9 +140,8 @@ def _never_listed(session: Session, job: Job) -> Iterator[Unanswered]:
     lists = lists.where(Lane.job_id == job.id, Batch.revision_id.is_(None), Batch.state != BatchState.DONE)
     for column, device, state in session.execute(lists):
         place = {"model": f"suite:{suites.EVERY_ARCHITECTURE}", "environment": column, "device": device}
-        for scenario in job.scenarios:
-            for backend in job.backends:
-                yield Unanswered(**place, backend=backend, scenario=scenario, why=_why(job, state))
+        for backend, scenario in job_rows.ways_of_an_architecture(job):
+            yield Unanswered(**place, backend=backend, scenario=scenario, why=_why(job, state))
 
 
 def _why(job: Job, state: BatchState) -> str:

@@ -12,6 +12,7 @@ from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.tokens import Actor
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
 from canitrace.probe.contract import Device, Scenario
+from canitrace.probe.contract.backends import AS_WRITTEN, are_defaults
 
 CANCELLED = "The job was cancelled."
 # A job above this is bulk work, whoever sent it, and lets smaller ones by.
@@ -82,8 +83,11 @@ def add_lane(session: Session, job: Job, key: LaneKey, work: Work, priority: Pri
     return lane
 
 
-def every_way(job: Job) -> list[Way]:
-    return [(backend, Scenario(scenario)) for scenario in job.scenarios for backend in job.backends]
+def ways_of_an_architecture(job: Job) -> list[Way]:
+    # Beside the default ones, `as_written` came with a script of the job's.
+    mixed = len(job.backends) > 1 and are_defaults(job.backends)
+    backends = [name for name in job.backends if not (mixed and name == AS_WRITTEN)]
+    return [(backend, Scenario(scenario)) for scenario in job.scenarios for backend in backends]
 
 
 def add_batches(session: Session, lane: Lane, work: Work) -> None:

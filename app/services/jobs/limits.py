@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from packaging.utils import canonicalize_name
-from sqlalchemy import case, func, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, NotSignedInError, QuotaError, TooLargeError
 from canitrace.app.rules.specs import parse_spec
 from canitrace.app.services import queue, tokens
+from canitrace.app.services.jobs import job_rows
 from canitrace.app.services.tokens import Actor
 from canitrace.app.settings import Settings
-from canitrace.app.store.tables.jobs import Batch, Job, Lane
+from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.tokens import Role
 from canitrace.probe.contract.backends import BACKENDS
 
@@ -66,12 +67,11 @@ def admit(session: Session, settings: Settings, actor: Actor, backends: Iterable
     at_most = sum(batches * len(job.backends) * len(job.scenarios) for job, batches in bounds)
     if at_most + new_cells <= settings.max_queued_cells:
         return
-    models_in = case((Batch.revision_id.is_(None), ASSUMED_ARCHITECTURES), else_=1)
-    per_job = select(Lane.job_id, func.sum(models_in).label("batches")).join(Batch).where(Lane.open, queue.UNFINISHED)
-    counted = per_job.group_by(Lane.job_id).subquery()
-    theirs = select(Job, counted.c.batches).join(counted, counted.c.job_id == Job.id)
-    rows = session.execute(theirs.where(Job.submitter_id == actor.token_id))
-    queued = sum(int(batches) * len(job.backends) * len(job.scenarios) for job, batches in rows)
+    unfinished = select(Job).join_from(Batch, Lane).join(Job)
+    unfinished = unfinished.where(Lane.open, queue.UNFINISHED, Job.submitter_id == actor.token_id)
+    queued = session.scalar(unfinished.join(Cell, Cell.batch_id == Batch.id).with_only_columns(func.count())) or 0
+    unlisted = session.scalars(unfinished.where(Batch.revision_id.is_(None)))
+    queued += ASSUMED_ARCHITECTURES * sum(len(job_rows.ways_of_an_architecture(job)) for job in unlisted)
     if queued + new_cells > settings.max_queued_cells:
         raise QuotaError(
             f"This token has {queued:,} cells queued, and {new_cells:,} more would pass the limit of "

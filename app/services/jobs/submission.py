@@ -27,7 +27,7 @@ from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Job, Lane, PastCell, Priority
 from canitrace.app.store.tables.tokens import Role
 from canitrace.probe.contract import Device, Scenario
-from canitrace.probe.contract.backends import DEFAULT_BACKENDS
+from canitrace.probe.contract.backends import DEFAULT_BACKENDS, default_backends, ordered
 
 
 @dataclass(frozen=True)
@@ -35,32 +35,46 @@ class Selection:
     drafts: list[Draft]
     every_architecture: bool = False
 
-    @property
-    def assumed_size(self) -> int:
-        return len(self.drafts) + limits.ASSUMED_ARCHITECTURES * self.every_architecture
-
 
 @dataclass(frozen=True)
 class Plan:
     selection: Selection
     tracks: list[Track]
-    backends: list[str]
+    # With none, each model gets its own default ones.
+    named_backends: list[str]
     scenarios: list[Scenario]
     device: Device
     timeout_seconds: float
     fresh: bool
     diagnose: bool = False
 
+    def backends_of(self, draft: Draft) -> Sequence[str]:
+        return self.named_backends or default_backends(draft.source.as_written)
+
+    @property
+    def backends(self) -> list[str]:
+        its_own = chain.from_iterable(map(self.backends_of, self.selection.drafts))
+        return self.named_backends or ordered(chain(its_own, DEFAULT_BACKENDS * self.selection.every_architecture))
+
+    @property
+    def assumed_cells_of_a_column(self) -> int:
+        unlisted = limits.ASSUMED_ARCHITECTURES * self.selection.every_architecture
+        return self._cells_of_a_column + unlisted * len(self.named_backends or DEFAULT_BACKENDS) * len(self.scenarios)
+
+    @property
+    def _cells_of_a_column(self) -> int:
+        return sum(len(self.backends_of(draft)) for draft in self.selection.drafts) * len(self.scenarios)
+
     @property
     def cell_count(self) -> int:
         """Without those of `suite:transformers`, which a worker adds."""
-        return len(self.selection.drafts) * len(self.tracks) * len(self.backends) * len(self.scenarios)
+        return self._cells_of_a_column * len(self.tracks)
 
     @property
     def digest(self) -> str:
         rows = [[draft.name, draft.digest] for draft in self.selection.drafts]
         columns = [[track.id, track.environment_id] for track in self.tracks]
-        options = [self.backends, self.scenarios, self.device, self.timeout_seconds, self.fresh, self.diagnose]
+        options = [self.named_backends, self.scenarios, self.device, self.timeout_seconds, self.fresh, self.diagnose]
         return digest_of(json.dumps([rows, self.selection.every_architecture, columns, options]).encode())
 
 
@@ -101,11 +115,12 @@ def plan_without_tracks(
 ) -> Plan:
     """Stores nothing."""
     selection = select_models(database, settings, actor, request.models, also)
-    backends = list(dict.fromkeys(request.backends or DEFAULT_BACKENDS))
+    backends = list(dict.fromkeys(request.backends or ()))
     scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
-    limits.check_size(settings, selection.assumed_size * columns * len(backends) * len(scenarios))
     timeout = request.timeout or settings.timeout_seconds
-    return Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
+    planned = Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
+    limits.check_size(settings, planned.assumed_cells_of_a_column * columns)
+    return planned
 
 
 def select_models(
@@ -127,8 +142,8 @@ def select_models(
 
 
 def enqueue(session: Session, settings: Settings, actor: Actor, plan: Plan, priority: Priority | None = None) -> int:
-    selection, cells_of_a_model = plan.selection, len(plan.tracks) * len(plan.backends) * len(plan.scenarios)
-    limits.admit(session, settings, actor, plan.backends, selection.assumed_size * cells_of_a_model)
+    selection = plan.selection
+    limits.admit(session, settings, actor, plan.backends, plan.assumed_cells_of_a_column * len(plan.tracks))
     revision_ids = models.store(session, selection.drafts, actor)
     if removed := locks.hold_tracks(session, [track.id for track in plan.tracks]):
         raise RemovedError(f"The environment {min(removed.values())} has just been removed.")
@@ -137,12 +152,12 @@ def enqueue(session: Session, settings: Settings, actor: Actor, plan: Plan, prio
     job.request_digest, job.backends, job.scenarios = plan.digest, plan.backends, list(plan.scenarios)
     if priority is None:
         priority = Priority.LARGE if selection.every_architecture else job_rows.priority_for(plan.cell_count)
-    ways = job_rows.every_way(job)
     by_needs: defaultdict[Needs, dict[int | None, list[Way]]] = defaultdict(dict)
     for draft in selection.drafts:
+        ways = [(backend, scenario) for scenario in plan.scenarios for backend in plan.backends_of(draft)]
         by_needs[job_rows.needs_of(draft, job)][revision_ids[draft.name]] = ways
     if selection.every_architecture:
-        by_needs[Needs()][None] = ways
+        by_needs[Needs()][None] = job_rows.ways_of_an_architecture(job)
     for track in plan.tracks:
         for needs, work in by_needs.items():
             job_rows.add_lane(session, job, LaneKey(track.id, track.environment_id, plan.device, needs), work, priority)

@@ -21,6 +21,7 @@ from canitrace.app.store.tables.tokens import Token
 from canitrace.probe.contract import ModelSource
 
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
+IS_AS_WRITTEN = Revision.source["as_written"].as_boolean()
 _SOURCE = TypeAdapter(ModelSource)
 _STANDING = (Model.id, Model.name, Model.current_digest, Model.owner_id, Model.shared)
 

@@ -12,7 +12,8 @@ from canitrace.app.errors import BadInputError, TooLargeError
 from canitrace.app.rules import archives, scripts
 from canitrace.app.rules.configs import default_name, parse_config
 from canitrace.app.rules.hub import is_hub_url
-from canitrace.app.services.models.requests import ModelRequest, prefixed
+from canitrace.app.rules.script_forms import is_as_written
+from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import Settings
 
@@ -27,6 +28,8 @@ class ModelOptions:
     remote_code: bool = False
     requirements: Sequence[str] = ()
     includes: Sequence[Path] = ()
+    # For those of the models that are run as written.
+    max_calls: int | None = None
 
 
 def model_requests(arguments: Sequence[str], options: ModelOptions, settings: Settings) -> list[ModelRequest]:
@@ -45,6 +48,8 @@ def model_requests(arguments: Sequence[str], options: ModelOptions, settings: Se
         archive = base64.b64encode(archives.pack(files | wheels)).decode() if files or wheels else None
         name = options.name or fields.pop("name", None)
         requests.append(parse(ModelRequest, **{**fields, **shared, "name": name, "archive": archive}))
+    if options.max_calls is not None and all(request.max_calls is None for request in requests):
+        raise BadInputError(f"--max-calls {FOR_SCRIPTS_AS_WRITTEN}, and none of these models is such a file.")
     return requests
 
 
@@ -68,7 +73,8 @@ def _source(argument: str, options: ModelOptions, settings: Settings) -> tuple[d
         return {"name": default_name(path.parent.resolve() / path.name) or config["model_type"], "config": config}, {}
     script = scripts.decode_script(content, str(path))
     files = project_files(path, options.includes, int(settings.max_local_mb * 1e6))
-    return {"name": path.stem, "script": script}, files
+    limited = options.max_calls is not None and is_as_written(scripts.normalise_script(script), str(path), files)
+    return {"name": path.stem, "script": script, "max_calls": options.max_calls if limited else None}, files
 
 
 def read_file(path: Path) -> bytes:

@@ -45,5 +45,6 @@ class Draft:
         if self.stored_digest:
             return self.stored_digest
         # Unset options are left out, so that adding one to ModelSource does not make every model a new revision.
-        source = {name: value for name, value in dataclasses.asdict(self.source).items() if value}
+        given = dataclasses.asdict(self.source)
+        source = {name: value for name, value in given.items() if value and value != getattr(ModelSource, name, None)}
         return digest_of(json.dumps([source, self.file_digests, self.requirements, self.repositories]).encode())

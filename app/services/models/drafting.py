@@ -14,11 +14,12 @@ from canitrace.app.rules.architectures import Named, respelled
 from canitrace.app.rules.configs import parse_config
 from canitrace.app.rules.hub import parse_hub_id
 from canitrace.app.rules.requirements import parse_requirements, requirement_name
+from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.text import is_plain_line
 from canitrace.app.services.environments import architectures
 from canitrace.app.services.models import hub
 from canitrace.app.services.models.draft import Draft
-from canitrace.app.services.models.requests import ModelRequest, prefixed
+from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.tokens import Actor
 from canitrace.app.settings import Settings
 from canitrace.app.store.blobs import digest_of
@@ -91,13 +92,17 @@ def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, 
     text = scripts.normalise_script(request.script or "")
     entry = _entry(name, text, files)
     check_size(len(text.encode(errors="replace")), entry, settings)
-    scripts.check_script(text, entry)
+    source = ModelSource(ModelKind.SCRIPT, entry, as_written=is_as_written(text, entry, files))
+    if request.max_calls is not None:
+        if not source.as_written:
+            raise BadInputError(f"{entry} defines `model` and `inputs()`. `max_calls` {FOR_SCRIPTS_AS_WRITTEN}.")
+        source = dataclasses.replace(source, max_calls=request.max_calls)
     header = scripts.read_header(text, entry)
     declared = [hub.pin(*parse_hub_id(text), use_token=actor.is_admin) for text in header.repositories]
     repositories = map(str, [*declared, *hub.pin_script_code(declared, use_token=actor.is_admin)])
     files = {path: content for path, content in files.items() if not path.endswith(".whl")} | {entry: text.encode()}
     archives.check_no_clashes(files)
-    return Draft(name, ModelSource(ModelKind.SCRIPT, entry), files, header.requirements, sorted(set(repositories)))
+    return Draft(name, source, files, header.requirements, sorted(set(repositories)))
 
 
 def _config(request: ModelRequest, settings: Settings) -> Draft:

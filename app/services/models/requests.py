@@ -5,8 +5,12 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from canitrace.probe.contract import MAX_CALLS
+
 # The field of a ModelRequest that each stands for, as in `arch:qwen3`.
 PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"}
+MOST_CALLS = 10_000
+FOR_SCRIPTS_AS_WRITTEN = "is only for a script that is run as it is written"
 
 
 class ModelRequest(BaseModel):
@@ -15,7 +19,7 @@ class ModelRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str | None = Field(default=None, description="The row's name. A script or a config needs one.")
-    script: str | None = Field(default=None, description="Python source that defines `model` and `inputs()`.")
+    script: str | None = Field(default=None, description="Python source. It may define `model` and `inputs()`.")
     config: dict[str, Any] | str | None = Field(default=None, description="A config.json, as an object or as text.")
     architecture: str | None = Field(default=None, description="A transformers model type, such as `qwen3`.")
     hub: str | None = Field(default=None, description="A hub id, `id@revision`, or the repository's URL.")
@@ -26,6 +30,12 @@ class ModelRequest(BaseModel):
     head: str | None = Field(default=None, description="A task such as `causal-lm`, or a class name.")
     real_weights: bool = Field(default=False, description="Load a hub model's safetensors, at full size.")
     remote_code: bool = Field(default=False, description="Run the code in a hub model's repository.")
+    max_calls: int | None = Field(
+        default=None,
+        ge=1,
+        le=MOST_CALLS,
+        description=f"End a script that is run as written after this many uses of its captures. Left out: {MAX_CALLS}.",
+    )
 
     @property
     def label(self) -> str:
@@ -53,6 +63,7 @@ class ModelRequest(BaseModel):
             "head": ("config", "architecture", "hub"),
             "real_weights": ("hub",),
             "remote_code": ("hub",),
+            "max_calls": ("script",),
         }
         for option, kinds in applies_to.items():
             if getattr(self, option) and given[0] not in kinds:

@@ -15,6 +15,7 @@ from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.results import Result
 from canitrace.app.store.tables.tokens import Role
 from canitrace.probe.contract import FINDINGS, Device, Scenario
+from canitrace.probe.contract.backends import AS_WRITTEN, DEFAULT_BACKENDS
 
 
 class CellsRequest(BaseModel):
@@ -77,6 +78,13 @@ def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int,
         fresh=False,
     )
     return submission.enqueue(session, settings, actor, plan)
+
+
+def those_that_suit(session: Session, model_id: int, backends: list[str]) -> list[str]:
+    """Of all that a matrix shows, which may be there for models of the other kind."""
+    if models.source_of(models.current_revision(session, models.find(session, model_id))).as_written:
+        return [AS_WRITTEN]
+    return [name for name in backends if name != AS_WRITTEN] or list(DEFAULT_BACKENDS)
 
 
 def _track_for(session: Session, result: Result, lane: Lane | None) -> Track:

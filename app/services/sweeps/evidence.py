@@ -23,7 +23,7 @@ from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Result, Setup
 from canitrace.app.store.tables.sweeps import Run, RunState, Seen
 from canitrace.probe.contract import Verdict
-from canitrace.probe.contract.backends import DEFAULT_BACKENDS
+from canitrace.probe.contract.backends import are_defaults
 
 # Running a newer result again says little, and would keep a frequent sweep busy for ever.
 SAMPLE_AGE = timedelta(hours=1)
@@ -61,8 +61,7 @@ def gather(session: Session, settings: Settings, run: Run, job: Job) -> Evidence
         rechecked=_answers(session, run.recheck_job_id),
         confirmed=_answers(session, run.confirm_job_id),
         gone=_gone(session, settings),
-        # The form sends the default ones by name.
-        backends_named=set(job.backends) != set(DEFAULT_BACKENDS),
+        backends_named=not are_defaults(job.backends),
     )
 
 

@@ -41,7 +41,13 @@ def _sweep(path: Path, number: int, table: dict[str, Any], settings: Settings) -
 
 
 def _model(entry: Any, folder: Path, settings: Settings) -> Any:
-    """A string is a MODEL of the command line. A table has the fields of a model in REST."""
+    """A string is a MODEL of the command line. A table has the fields of a model in REST.
+
+    In a table, `file` may stand for the script or the config.
+    """
+    if isinstance(entry, dict) and isinstance(file := entry.get("file"), str):
+        given = {name: value for name, value in entry.items() if name != "file"}
+        return _model(file, folder, settings).model_dump(exclude_defaults=True) | given
     if not isinstance(entry, str):
         return entry
     named = prefixed(entry) or entry.startswith("~") or is_hub_url(entry)

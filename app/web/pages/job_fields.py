@@ -54,7 +54,8 @@ class JobFields:
                 raise BadInputError(f"Choose at least one {noun}.")
         return {
             "environments": specs,
-            "backends": self.backends,
+            # Left as the form has them, they stand for each model's own default ones.
+            "backends": None if set(self.backends) == set(DEFAULT_BACKENDS) else self.backends,
             "scenarios": self.scenarios,
             "device": self.device or "cpu",
             "timeout": self.timeout.strip() or None,

@@ -39,6 +39,7 @@ class JobForm(JobFields):
     hub: str = ""
     suite: str = ""
     head: str = ""
+    max_calls: str = ""
     requirements: str = ""
     # In base64.
     archive: str = ""
@@ -90,6 +91,8 @@ class JobForm(JobFields):
         """Those that the page shows for the chosen kind, and that apply to this one."""
         has_head = {kind, self.kind} <= {"architecture", "config", "hub"}
         options: dict[str, Any] = {"head": self.head.strip() or None} if has_head else {}
+        if kind == "script":
+            options["max_calls"] = self.max_calls.strip() or None
         if kind == self.kind == "hub":
             options |= {"real_weights": self.real_weights, "remote_code": self.remote_code}
         return options

@@ -49,7 +49,8 @@ def run_cell(
     back: Annotated[str, Form()] = "/",
 ) -> Response:
     model_id, column_id, backend = cell.split(":")
-    chosen = [backend] if backend else backends
+    with service.database.read() as session:
+        chosen = [backend] if backend else reruns.those_that_suit(session, int(model_id), backends)
     cells = parse(CellsRequest, column_id=column_id, backends=chosen, scenario=scenario, device=device)
     with service.database.write() as session:
         job_id = reruns.run_cells(session, service.settings, actor, int(model_id), cells)

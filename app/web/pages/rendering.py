@@ -19,7 +19,7 @@ from canitrace.app.services.tokens import ANONYMOUS
 from canitrace.app.store.tables.tokens import Role
 from canitrace.app.web import auth
 from canitrace.app.web.pages.formats import FILTERS, highlighted_lines, long_text
-from canitrace.probe.contract import Device, Scenario, Verdict
+from canitrace.probe.contract import MAX_CALLS, Device, Scenario, Verdict
 from canitrace.probe.contract.backends import BACKENDS, ordered
 
 
@@ -39,6 +39,7 @@ def _templates() -> jinja2.Environment:
         WORDING=WORDING,
         WHOSE_FAULT=WHOSE_FAULT,
         ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,
+        MAX_CALLS=MAX_CALLS,
         BACKENDS=list(BACKENDS),
         with_backends=lambda stored: ordered([*BACKENDS, *stored]),
         SCENARIOS=list(Scenario),

@@ -3,8 +3,8 @@ import ast
 import pytest
 
 from canitrace.app.errors import BadInputError, TooLargeError
+from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.scripts import (
-    check_script,
     decode_script,
     imports_in,
     normalise_script,
@@ -45,28 +45,73 @@ def test_bytes_that_are_not_utf_8_are_refused_with_their_line():
         ("model = inputs = 1\nreturn 2\n", r"line 2: SyntaxError: 'return' outside function"),
         ("model = inputs = 1\0", "null bytes"),
         ("model = inputs = '\ud800'", "not a Python script"),
-        ("", "does not define `model`.* or `inputs`"),
-        ("model = 1\n", "does not define `inputs`"),
-        ("def inputs():\n    model = 1\n", r"does not define `model` \(a module or a function\)\.$"),
+        ("# Nothing.\n", "m.py has no code"),
+        ("def inputs():\n    model = 1\n", r"does not define `model` \(a module or a function\) when it is imported"),
+        ("def other_inputs(): ...", "does not define `model`.* or `inputs`"),
+        ("def inputs(): ...\nif __name__ == '__main__':\n    model = 1", "does not define `model`"),
+        ("import re\nmodel = re.compile('')\ndef input(): ...", "Is `input` meant to be `inputs`"),
     ],
 )
 def test_a_script_that_cannot_work_is_refused_with_the_cause(text, message):
     with pytest.raises(BadInputError, match=message):
-        check_script(text, "m.py")
+        is_as_written(text, "m.py", {})
+
+
+SIBLINGS = {
+    "mine.py": CLEAN.encode(),
+    "data.py": b"import torch\nmodel, inputs = Net(), torch.ones(3)",
+    "layers.py": b"from layers import *\nclass Net: ...",
+    "pack/__init__.py": b"from .inner import *",
+    "pack/inner.py": CLEAN.encode(),
+}
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "from mine import model, inputs",
-        "from mine import *",
-        "try:\n    model, inputs = 1, 2\nfinally:\n    pass",
+        "from mine import *\nprint(model)",
+        "from pack import *\nimport torch\nmodel = torch.compile(model)",
+        "from installed import *",
+        "from installed import model, make as inputs",
+        "try:\n    model, inputs = 1, lambda: 2\nexcept ImportError:\n    inputs = None",
         "def make():\n    global model\n    model = 1\nmake()\ninputs = lambda: 0",
         "globals().update(model=1, inputs=2)",
+        "import sys\nsetattr(sys.modules[__name__], 'model', 1)\ndef inputs(): ...",
+        "from functools import partial\nmodel, inputs = 1, partial(make, 2)\nother_inputs = inputs",
+        "def make(): ...\nmodel, inputs = 1, make",
+        "model, inputs = build()",
+        "model = 1\ninputs = Data().sample",
+        f"import torch\n{CLEAN}if __name__ == '__main__':\n    torch.compile(model)(*inputs()[0])",
     ],
 )
 def test_the_names_may_be_bound_in_any_way(text):
-    assert check_script(text, "m.py") is None
+    assert not is_as_written(text, "m.py", SIBLINGS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "import torch\nmodel = Net()\ninputs = torch.randn(3).to('cpu')",
+        "model = Net()\ninputs = [x]",
+        "model = Net()\ninputs = tokenizer('a')\nmodel(**inputs)",
+        "model = Net()\nfor inputs, labels in loader:\n    model(inputs)",
+        "if '__main__' == __name__:\n    model = Net()\n    def inputs(): ...",
+        "def main():\n    model = Net()\n    inputs = lambda: 0\nmain()",
+        "from torch.nn import *\nLinear(2, 2)(x)",
+        "from layers import *\nNet()(x)",
+        "from installed import *\nprint(Net()(x))",
+        "from data import *",
+        "net = Net(**vars(args))\nsetattr(net, 'a', 1)",
+        "from torch.jit import trace as t\nt(**globals())",
+        "import torch\ndef inputs(): ...\nnet.compile()",
+        "import torch\nmodel = Net()\ndef inputs(): return torch.ones(3)\ntorch.compile(model)(inputs())",
+        "import torch\nmodel = Net()\ndef inputs(n): ...\n@torch.compile\ndef f(): ...",
+        "model = Net()\ndef get_inputs(): ...\nmodel(*get_inputs())",
+    ],
+)
+def test_any_other_script_is_run_as_it_is_written(text):
+    assert is_as_written(text, "m.py", SIBLINGS)
 
 
 def test_the_header_gives_requirements_and_repositories():
@@ -96,19 +141,19 @@ NUMBERS = "1,\n" * 60_000
 )
 def test_a_script_that_is_mostly_data_is_still_checked_and_keeps_its_lines(data):
     text = f"import json\nTABLE = {data}\nfrom numpy import (\n    zeros,\n)\n{CLEAN}"
-    check_script(text, "m.py")
+    assert not is_as_written(text, "m.py", {})
     assert imports_in(text) == {"json", "numpy"}
     assert parse_script(text, "m.py").body[-1].end_lineno == text.count("\n")
     assert sum(1 for _ in ast.walk(parse_script(text, "m.py"))) < 100
     with pytest.raises(BadInputError, match="does not define `inputs`"):
-        check_script(text.replace("def inputs", "def input"), "m.py")
+        is_as_written(text.replace("def inputs", "def input"), "m.py", {})
     with pytest.raises(BadInputError, match=f"line {text.count(chr(10)) + 1}: SyntaxError"):
-        check_script(f"{text}def (:\n", "m.py")
+        is_as_written(f"{text}def (:\n", "m.py", {})
 
 
 def test_a_script_with_too_much_code_to_parse_is_left_to_its_cell_and_still_tells_its_imports():
     text = "import timm.models\n" + "x = 1\n" * 30_000 + "if x:\n    from einops import rearrange\n"
-    check_script(text, "m.py")
+    assert is_as_written(text, "m.py", {})
     assert imports_in(text) == {"timm", "einops"}
     with pytest.raises(TooLargeError):
         parse_script(text, "m.py")

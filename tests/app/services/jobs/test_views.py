@@ -31,7 +31,7 @@ def add_cells_for(database, name):
         lane = session.scalars(select(Lane)).one()
         lane.open = True
         revision = models.current_revision(session, models.find(session, name))
-        job_rows.add_batches(session, lane, {revision.id: job_rows.every_way(lane.job)})
+        job_rows.add_batches(session, lane, {revision.id: job_rows.ways_of_an_architecture(lane.job)})
 
 
 def test_time_left_follows_the_pace_of_the_results_so_far(database, settings):

@@ -75,7 +75,7 @@ def test_results_come_in_pages(admin, database):
         ({"models": [script("a\x00b")]}, 422, "NUL"),
         ({"models": [script("a\ud800")]}, 422, "name"),
         ({"models": [script("good"), script("bad", "x = (\n")]}, 422, "bad.py, line 1: SyntaxError"),
-        ({"models": [script(text="model = 1")]}, 422, "does not define `inputs`"),
+        ({"models": [script(text="model = 1\ndef input(): ...")]}, 422, "does not define `inputs`"),
         ({"models": [script(), script(text=SCRIPT + "#\n")]}, 422, "Two different models are named 'relu'"),
         ({"models": [{**script(), "archive": "?"}]}, 422, "not valid base64"),
         ({"models": [{**script(), "real_weights": True}]}, 422, "`real_weights` does not apply to a script"),

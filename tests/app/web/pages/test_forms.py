@@ -48,7 +48,7 @@ def test_a_refused_form_names_the_cause_and_keeps_what_was_typed_and_uploaded(we
     for change, status, words in [
         ({"script": " "}, 422, "Paste a script"),
         ({"name": ""}, 422, "Give the model a name"),
-        ({"script": "model = 1"}, 422, "does not define `inputs`"),
+        ({"script": "model = 1\ndef input(): ..."}, 422, "does not define `inputs`"),
         ({"backends": []}, 422, "at least one backend"),
         ({"more_environments": "latets"}, 422, "Did you mean 'latest'?"),
         ({"timeout": "soon"}, 422, "“Seconds for each cell” must be a number"),
