@@ -12,17 +12,16 @@ from canitrace.app.services.bisect.reports import BisectView
 from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
-from canitrace.cli.options import AsJson, DeviceOption, MaxCalls, Timeout
+from canitrace.cli.options import BACKEND_HELP, AsJson, DeviceOption, MaxCalls, Timeout
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, show, table
 from canitrace.client.bisect import run_bisect
 from canitrace.probe.contract import Scenario
-from canitrace.probe.contract.backends import BACKENDS
 
 
 def bisect(
     model: Annotated[str, typer.Argument(help="file.py, config.json, arch:NAME or hub:ID.", show_default=False)],
-    backend: Annotated[str, typer.Option(metavar="B", help=f"{', '.join(BACKENDS)}.")],
+    backend: Annotated[str, typer.Option(metavar="B", help=BACKEND_HELP)],
     first: Annotated[str, typer.Option("--from", metavar="VERSION", help="2.3.0, or 2.3 for its last patch release.")],
     last: Annotated[str, typer.Option("--to", metavar="VERSION", help="The same, or latest.")],
     package: Annotated[str, typer.Option(help="torch or transformers.")] = "torch",

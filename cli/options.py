@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from canitrace.app.services.models.requests import MOST_CALLS
-from canitrace.probe.contract import MAX_CALLS, Scenario
+from canitrace.probe.contract import MAX_CALLS, Scenario, options
 from canitrace.probe.contract.backends import BACKENDS
 
 
@@ -15,7 +15,8 @@ def repeatable(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
     return option
 
 
-Backends = Annotated[list[str] | None, repeatable("--backend", "B", f"{', '.join(BACKENDS)}.")]
+BACKEND_HELP = f"{', '.join(BACKENDS)}. With options: 'name[key=value,...]'."
+Backends = Annotated[list[str] | None, repeatable("--backend", "B", BACKEND_HELP)]
 Scenarios = Annotated[list[str] | None, repeatable("--scenario", "S", f"{', '.join(Scenario)}.")]
 DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="cpu or cuda.")]
 Timeout = Annotated[float | None, typer.Option("--timeout", metavar="SECONDS", help="The limit for each cell.")]
@@ -43,4 +44,4 @@ ResultId = Annotated[int, typer.Argument(metavar="RESULT", parser=stored_id, hel
 
 
 def split(values: Iterable[str] | None) -> list[str]:
-    return [word.strip() for value in values or () for word in value.split(",")]
+    return [word for value in values or () for word in options.split(value)]

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .contract import ModelKind, ModelSource
-from .contract.backends import BACKENDS
+from .contract.backends import runnable
 
 if TYPE_CHECKING:
     from .backends.toolchain import InstructionSets
@@ -127,7 +127,7 @@ def _first_captures(torch: Any) -> None:
 
 
 def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
-    rows = [BACKENDS[name] for name in backends if name in BACKENDS and BACKENDS[name].function]
+    rows = [row for row in map(runnable, backends) if row and row.function]
     for row in rows:
         _import(f".backends.{row.function.rpartition('.')[0]}", *row.imports)
     if any(row.needs_compiler for row in rows):

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from canitrace.app.errors import unknown
+from canitrace.app.errors import BadInputError, unknown
 from canitrace.app.rules import invalid_fields
 from canitrace.app.store.tables.jobs import Cell
 from canitrace.app.store.tables.results import Result
 from canitrace.probe.contract import Device, Scenario
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract.backends import BACKENDS, canonical, runnable
+from canitrace.probe.contract.options import LONGEST_NAME, BadBackendError
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
@@ -28,19 +29,36 @@ def _one_of(kind: str, words: Iterable[str]) -> Callable[[Any], Any]:
     return check
 
 
-_LISTS_BACKENDS = WithJsonSchema({"type": "string", "enum": list(BACKENDS)})
-BackendName = Annotated[str, BeforeValidator(_one_of("backend", BACKENDS)), _LISTS_BACKENDS]
+def _as_stored(name: str) -> str:
+    try:
+        return canonical(name)
+    except BadBackendError:
+        return name
+
+
+_LISTS_BACKENDS = WithJsonSchema(
+    {
+        "type": "string",
+        "description": "A backend, alone or with options: `name[key=value,...]`.",
+        "anyOf": [{"enum": list(BACKENDS)}, {"pattern": rf"^({'|'.join(BACKENDS)})\[.*\]$", "maxLength": LONGEST_NAME}],
+        "examples": ["export", "compile[backend=aot_eager,dynamic=True]"],
+    }
+)
+BackendName = Annotated[str, AfterValidator(canonical), _LISTS_BACKENDS]
 # Narrows what is stored, which may name a backend that the table lacks. `check_backend_filter` refuses a typo.
-BackendFilter = Annotated[str, Field(max_length=1000), _LISTS_BACKENDS]
+BackendFilter = Annotated[str, Field(max_length=1000), AfterValidator(_as_stored), _LISTS_BACKENDS]
 ScenarioName = Annotated[Scenario, BeforeValidator(_one_of("scenario", Scenario))]
 DeviceName = Annotated[Device, BeforeValidator(_one_of("device", Device))]
 
 
 def check_backend_filter(session: Session, name: str | None) -> None:
-    if name is None or name in BACKENDS:
+    if name is None or runnable(name):
         return
     if not session.scalar(select(exists().where(Result.backend == name) | exists().where(Cell.backend == name))):
-        raise unknown("backend", name, BACKENDS)
+        try:
+            canonical(name)
+        except BadBackendError as error:
+            raise BadInputError(str(error)) from error
 
 
 def parse(kind: type[_Model], **fields: Any) -> _Model:

@@ -13,6 +13,7 @@ from canitrace.app.store.tables.environments import Environment, Installation, I
 from canitrace.app.store.tables.jobs import Lane
 from canitrace.app.store.tables.workers import WorkerReport
 from canitrace.probe.contract import Device
+from canitrace.probe.contract.backends import are_defaults, row_of
 
 SILENT_AFTER = timedelta(seconds=30)
 FORGOTTEN_AFTER = timedelta(hours=1)
@@ -25,6 +26,13 @@ class Checkup(BaseModel):
     ok: bool
     detail: str = Field(description="What was found and, if it is not ok, what to install or set.")
     stops: list[str] = Field(default=[], description="The worker leaves jobs with any of these to others.")
+
+    def stops_job_with(self, backends: Sequence[str]) -> bool:
+        rows = [row for row in map(row_of, backends) if row]
+        if self.name == "compiler":
+            # The default backends ask only for what the machine has the tools for.
+            return bool(self.stops) and not are_defaults(backends) and any(row.needs_compiler for row in rows)
+        return any(row.name in self.stops for row in rows)
 
 
 class WorkerState(BaseModel):
@@ -50,7 +58,7 @@ class WorkerState(BaseModel):
         return lane.device is self.device and lane.environment_id not in self.lacks and self.may_run(lane)
 
     def obstacle_to(self, lane: Lane) -> Checkup | None:
-        return next((check for check in self.checks if set(check.stops).intersection(lane.job.backends)), None)
+        return next((check for check in self.checks if check.stops_job_with(lane.job.backends)), None)
 
     def can_take(self, lane: Lane) -> bool:
         return self.is_set_up_for(lane) and self.obstacle_to(lane) is None

@@ -12,6 +12,7 @@ _LABELS = {
     "timeout": "Seconds for each cell",
     "max_calls": "Most calls",
     "cron": "Cron line",
+    "more_backends": "Backends with options",
     "timezone": "Time zone",
     "link": "Upstream issue",
     "hold": "Hold the other package at",

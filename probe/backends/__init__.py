@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..contract import Device
-from ..contract.backends import BACKENDS
-from ..models.subject import NotAvailableError
+import torch
+
+from ..contract import Device, Fault, Stage
+from ..contract.backends import resolve
+from ..failures import describe_error, headline
+from ..models.subject import Call, NotAvailableError
+from ..shortages import raise_if_shortage
 from . import needs
-from .base import Capture, Program, Strategy, Task, UnwrittenError
+from .base import CannotRunError, Capture, Program, Strategy, Task, UnwrittenError
 from .code import Code
 
 
@@ -19,21 +26,30 @@ def lines_for(name: str, task: Task, target: str) -> Capture:
 
 
 def strategy_of(name: str) -> Strategy:
-    row = BACKENDS[name]
+    row = resolve(name)
 
     def capture(task: Task) -> Program:
         try:
-            run = _written(name, task, "model").compiled(name)
+            run = _written(name, task, "model").compiled(row.name)
         except (NotAvailableError, MemoryError):
             raise
         except Exception as error:
             raise UnwrittenError(f"the lines for {name} could not be written") from error
-        return run()
+        # Every release that has a switch takes both of its values.
+        if all(type(value) is bool for value in row.given.values()):
+            return run()
+        doubting = functools.partial(_doubting_the_options, name, task)
+        with doubting():
+            program = run()
+        if row.traits.just_in_time:
+            program.run = _first_call_inside(doubting, program.run)
+        return program
 
     def require(device: Device) -> None:
         needs.features(*row.needs.features)
         if row.needs.check:
             _function(row.needs.check)(device)
+        needs.options(row)
         if row.traits.through_inductor:
             needs.inductor(device)
         elif row.traits.through_dynamo:
@@ -44,11 +60,61 @@ def strategy_of(name: str) -> Strategy:
 
 
 def _written(name: str, task: Task, target: str) -> Code:
-    code = Code(task, target)
-    _function(BACKENDS[name].function)(task, code)
+    row = resolve(name)
+    code = Code(task, target, row)
+    _function(row.function)(task, code)
     return code
 
 
 def _function(place: str) -> Any:
     file, _, name = place.rpartition(".")
     return getattr(importlib.import_module(f".{file}", __package__), name)
+
+
+def _doubling(self: Any, x: torch.Tensor) -> torch.Tensor:
+    return x + x
+
+
+@contextlib.contextmanager
+def _doubting_the_options(name: str, task: Task) -> Iterator[None]:
+    """An error that the plainest model gets as well comes of the options, and says nothing of this model."""
+    try:
+        yield
+    except (NotAvailableError, CannotRunError):
+        raise
+    except Exception as error:
+        raise_if_shortage(error)
+        # A graph break is always the model's, and the trial may cost a compile.
+        if type(error).__name__ == "Unsupported":
+            raise
+        line = headline(describe_error(error, Stage.CAPTURE))
+        with task.our_time():
+            is_general = line == _error_of_the_plainest(name, task)
+        if is_general:
+            message = f"torch {torch.__version__} does not take the options of {name}: {line}"
+            raise NotAvailableError(message, Fault.BACKEND) from None
+        raise
+
+
+def _error_of_the_plainest(name: str, task: Task) -> str | None:
+    # An error may name the model's class.
+    plainest = type(type(task.model).__name__, (torch.nn.Module,), {"forward": _doubling})().eval()
+    example = Call((torch.ones(2, device=task.device.value),), {})
+    try:
+        program = _written(name, Task(plainest, example, task.device), "model").compiled("trial")()
+        program.run(*example.args)
+    except Exception as error:
+        return headline(describe_error(error, Stage.CAPTURE))
+    return None
+
+
+def _first_call_inside(
+    around: Callable[[], contextlib.AbstractContextManager[None]], function: Callable[..., Any]
+) -> Callable[..., Any]:
+    waiting = [around]
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with waiting.pop()() if waiting else contextlib.nullcontext():
+            return function(*args, **kwargs)
+
+    return run

@@ -35,10 +35,13 @@ def compile_ahead(task: Task, code: Code) -> None:
     # The first release of it wanted the example again.
     again = ", args, kwargs" * needs.takes(torch._inductor.aoti_compile_and_package, "args")
     code.add(*new_file("model.pt2"))
-    code.add(f"program = aoti_load_package(aoti_compile_and_package(exported{again}, package_path=file))")
+    options = ", ".join(["package_path=file", *code.keywords("torch._inductor.aoti_compile_and_package")])
+    code.add(f"program = aoti_load_package(aoti_compile_and_package(exported{again}, {options}))")
 
 
 def _as_library(task: Task, code: Code) -> None:
+    if code.options:
+        raise NotAvailableError(f"torch {torch.__version__} has no {min(code.options)} in aot_compile", Fault.BACKEND)
     code.add("from torch._export import aot_compile, aot_load")
     call = exporter_call(task, code, "aot_compile", needs.feature("torch._export", "aot_compile"), "kwargs")
     code.add(f"library = {call}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from ..contract import Device, Graph, GraphBreak
+from ..contract import Caveat, Device, Graph, GraphBreak
 from ..contract.backends import Traits
 from ..models.sizes import Symbolic
 from ..models.subject import Call
@@ -32,6 +32,8 @@ class Task:
     # Those calls, and the dtypes of eager's outputs on them, so that the lines provide for no more than they must.
     to_come: Sequence[Call] = ()
     output_dtypes: Collection[Any] = ()
+    # Where the stock call would do otherwise than ours, on this model and these calls.
+    caveats: list[Caveat] = field(default_factory=list)
 
     def read_now(self, read: Callable[[], Graph]) -> None:
         """For a graph that is about to change. An error is kept for later: it must not look like the backend's."""

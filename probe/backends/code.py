@@ -13,7 +13,9 @@ from typing import Any
 
 import torch
 
+from ..contract.backends import Backend
 from ..models.subject import Call
+from ..source.literals import quoted
 from .base import Capture, Program, Task
 
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
@@ -34,7 +36,9 @@ class Code:
     An observer's argument has the lines' variables as its attributes.
     """
 
-    def __init__(self, task: Task, model: str) -> None:
+    def __init__(self, task: Task, model: str, row: Backend) -> None:
+        # With the traits that its options give it.
+        self.row, self.options = row, row.given
         # The expression for what is captured, and what it stands for in a cell.
         self.model, self.model_value = model, task.model
         # Define `program`, unless the capture has left one that takes the model's own arguments.
@@ -52,6 +56,16 @@ class Code:
 
     def add(self, *lines: str, around: Around = contextlib.nullcontext) -> None:
         self._steps.append(_Step(list(lines), around))
+
+    def keywords(self, function: str, **ours: Any) -> list[str]:
+        """For a call of this function: our own, and the user's in their place or after them."""
+        theirs = {
+            key: value for key, value, option in self.row.chosen() if option.of == function and not option.is_step
+        }
+        return [
+            f"{key}={quoted(value) if isinstance(value, str) else repr(value)}"
+            for key, value in {**ours, **theirs}.items()
+        ]
 
     def then(self, watcher: Callable[[Any], object]) -> None:
         """It is called once the lines so far have run, so it sees a graph that later ones change or fail on."""

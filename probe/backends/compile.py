@@ -17,6 +17,7 @@ from ..graphs.fx import read_fx
 from ..locations import locate
 from ..models.signatures import outline
 from ..models.subject import Call
+from ..source.literals import bracketed
 from ..source.places import places_in
 from ..tracebacks import chain, text_of
 from .base import Program, Task
@@ -24,20 +25,20 @@ from .code import Code, defining, program_that
 from .toolchain import FEW_OPERATORS, without_precompiled_headers
 
 
-def _compile(task: Task, code: Code, backend: str, fullgraph: bool = True) -> None:
+def _compile(task: Task, code: Code, **ours: Any) -> None:
     config = importlib.import_module("torch._dynamo").config
-    if not fullgraph:
+    if not {**ours, **code.options}.get("fullgraph"):
         code.add("torch._logging.set_logs(graph_breaks=True)")
         code.then(lambda it: _record_breaks(code.program.breaks))
-    if task.calls > config.cache_size_limit:
+    if task.calls > config.cache_size_limit and not code.options.get("recompile_limit"):
         code.add(f"torch._dynamo.config.cache_size_limit = {task.calls}")
         task.adaptations.append(f"dynamo's limit on recompiles is raised to {task.calls}, the number of calls")
     if config.suppress_errors:
         code.add("torch._dynamo.config.suppress_errors = False")
         task.adaptations.append("dynamo's suppress_errors is turned off, because it hides a fall back to eager")
-    call = f'torch.compile({code.model}, backend="{backend}"{", fullgraph=True" * fullgraph})'
+    call = bracketed("torch.compile(", [code.model, *code.keywords("torch.compile", **ours)], ")")
     name = "compiled" if task.symbolic else "program"
-    code.add(f"{name} = {call}", around=lambda: _counting(task, code.program, backend))
+    code.add(f"{name} = {call}", around=lambda: _counting(task, code.program, code.row.needs_compiler))
     code.state = lambda it: {}
     if task.symbolic:
         places = places_in(task.example)
@@ -50,14 +51,15 @@ def _compile(task: Task, code: Code, backend: str, fullgraph: bool = True) -> No
 
 # Some calls have other arguments than the example.
 _IF_PRESENT = "with contextlib.suppress(LookupError, AttributeError, TypeError)"
-dynamo = functools.partial(_compile, backend="eager")
-dynamo_with_breaks = functools.partial(_compile, backend="eager", fullgraph=False)
-aot_eager = functools.partial(_compile, backend="aot_eager")
-inductor = functools.partial(_compile, backend="inductor")
+stock = _compile
+dynamo = functools.partial(_compile, backend="eager", fullgraph=True)
+dynamo_with_breaks = functools.partial(_compile, backend="eager")
+aot_eager = functools.partial(_compile, backend="aot_eager", fullgraph=True)
+inductor = functools.partial(_compile, backend="inductor", fullgraph=True)
 
 
 @contextlib.contextmanager
-def _counting(task: Task, program: Program, name: str) -> Iterator[None]:
+def _counting(task: Task, program: Program, is_inductor: bool) -> Iterator[None]:
     """Watches the compiler that torch.compile picks in here, and none that the model or torch.cond picks later."""
     optimize, finished_a_call = torch._dynamo.optimize, False
 
@@ -69,9 +71,15 @@ def _counting(task: Task, program: Program, name: str) -> Iterator[None]:
             if not finished_a_call:
                 task.read_now(lambda: read_fx(graph))
             operators = sum(node.op.startswith("call") for node in graph.graph.nodes)
-            if name == "inductor" and operators <= FEW_OPERATORS:
+            if is_inductor and operators <= FEW_OPERATORS:
                 without_precompiled_headers()
-            compiled = compiler(self, graph, *rest, **options)
+            try:
+                compiled = compiler(self, graph, *rest, **options)
+            except Exception as error:
+                # The compiler may send dynamo back to the start of the frame, for another graph in this one's place.
+                if "Restart" in type(error).__name__ and not finished_a_call:
+                    task.graphs.pop()
+                raise
             if getattr(compiled, "__name__", "") == "_lazy_forward":
                 # As dynamo does when it sees one. Or else the first call would run the global hooks on the graph.
                 compiled.__self__.real_recompile()

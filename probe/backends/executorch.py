@@ -21,7 +21,7 @@ from . import needs
 from .base import CannotRunError, Task
 from .code import Code, defining, program_that
 from .dynamic_shapes import shape_options
-from .export import export
+from .export import decompose, export
 from .wrapping import tensors_of, tensors_only
 
 # The series that goes with each of torch's. Several do not tell pip, which then picks one that does not work.
@@ -107,10 +107,14 @@ def _export_on_tensors(task: Task, code: Code) -> None:
     wrapped = dataclasses.replace(
         task, model=lambda *tensors: None, example=Call(tuple(tensors.values()), {}), symbolic=symbolic
     )
-    options = ["strict=False", *shape_options(wrapped, code, torch.export.export, bounded=True)]
+    options = [
+        *code.keywords("torch.export.export", strict=False),
+        *shape_options(wrapped, code, torch.export.export, bounded=True),
+    ]
     code.add(*_as_inputs(task, code))
     code.add(bracketed("exported = torch.export.export(", [module, "tuple(tensors)", *options], ")"))
     code.then(lambda it: task.read_now(lambda: _read(it.exported, is_wrapped=True)))
+    decompose(task, code)
 
 
 def _read(exported: Any, is_wrapped: bool) -> Graph:

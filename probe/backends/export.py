@@ -32,10 +32,20 @@ def export(task: Task, code: Code, *, strict: bool, bounded: bool = False) -> No
     """Sets `exported`, and reads its graph."""
     exporter = needs.feature("torch.export", "export")
     # Without that parameter it is always strict.
-    options = [f"strict={strict}"] * (not strict or needs.takes(exporter, "strict"))
+    ours = {"strict": strict} if not strict or needs.takes(exporter, "strict") else {}
+    options = code.keywords("torch.export.export", **ours)
     call = exporter_call(task, code, "torch.export.export", exporter, "kwargs", *options, bounded=bounded)
     code.add(f"exported = {call}")
     code.then(lambda it: task.read_now(lambda: read_fx(it.exported.graph_module, it.exported)))
+    decompose(task, code)
+
+
+def decompose(task: Task, code: Code) -> None:
+    """If the options ask for it. The graph that is kept is the one that runs."""
+    if code.options.get("decompose"):
+        code.add("exported = exported.run_decompositions()")
+        code.then(lambda it: task.graphs.clear())
+        code.then(lambda it: task.read_now(lambda: read_fx(it.exported.graph_module, it.exported)))
 
 
 def non_strict(task: Task, code: Code) -> None:

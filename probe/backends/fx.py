@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 from ..contract import Device, Fault
 from ..graphs.fx import read_symbolic
 from ..judge.state import module_state
 from ..models.made_up_inputs import is_transformers_model
-from ..models.signatures import named_arguments, positional_names
+from ..models.signatures import named_arguments, positional_names, signature
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import clone_call
 from ..source.literals import bracketed, literal
 from . import needs
-from .base import Task
+from .base import RefusedCallError, Task
 from .code import Code, program_that
 
 
 def trace(task: Task, code: Code) -> None:
-    code.add(f"program = torch.fx.symbolic_trace({code.model})")
+    code.add(
+        bracketed("program = torch.fx.symbolic_trace(", [code.model, *code.keywords("torch.fx.symbolic_trace")], ")")
+    )
+    if fixed := code.options.get("concrete_args"):
+        _fix_arguments(task, code, fixed)
     code.then(
         lambda it: task.read_later(read_symbolic, it.program, named_arguments(task.model, clone_call(task.example)))
     )
-    code.state = lambda it: module_state(it.program)
+    code.state = lambda it: module_state(it.traced if fixed else it.program)
+
+
+def _fix_arguments(task: Task, code: Code, fixed: Mapping[str, Any]) -> None:
+    """The program is for these values alone. It renames their parameters, so it is called by position."""
+    found = signature(task.model)
+    parameters = found.parameters if found else {}
+
+    def differing(call: Call) -> list[str]:
+        given = {name: item.default for name, item in parameters.items()} | named_arguments(task.model, call)
+        return [name for name, value in fixed.items() if name not in given or repr(given[name]) != repr(value)]
+
+    def guard(call: Call) -> None:
+        if names := differing(call):
+            raise RefusedCallError(f"concrete_args has fixed {names[0]} at another value")
+
+    if names := differing(task.example):
+        raise NotAvailableError(f"concrete_args has {names[0]}={fixed[names[0]]!r}, and the example does not")
+    code.guards.append(guard)
+    forward = f"{code.model}.forward" if isinstance(task.model, torch.nn.Module) else code.model
+    binding = f"call = inspect.signature({forward}).bind(*args, **kwargs)"
+    running = program_that(binding, "call.apply_defaults()", "return traced(*call.args, **call.kwargs)")
+    code.to_run = ["import inspect", "traced = program", *running]
 
 
 def trace_with_transformers(task: Task, code: Code) -> None:
-    options = [f"input_names={literal(list(_given(task.model, task.example)))}"]
-    if not _is_listed(task.model):
+    ours = {}
+    if "disable_check" not in code.options and not _is_listed(task.model):
         task.adaptations.append("the tracer's list of supported classes lacks this one, so that check is turned off")
-        options.append("disable_check=True")
+        ours["disable_check"] = True
+    options = [f"input_names={literal(list(_given(task.model, task.example)))}"]
+    options += code.keywords("transformers.utils.fx.symbolic_trace", **ours)
     code.add("from transformers.utils.fx import symbolic_trace")
     code.add(bracketed("traced = symbolic_trace(", [code.model, *options], ")"))
     code.then(lambda it: task.read_later(read_symbolic, it.traced, _given(task.model, clone_call(task.example))))

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import os
+import pkgutil
 import shutil
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from typing import Any
 import torch
 
 from ..contract import Device, Fault
+from ..contract.backends import Backend
 from ..failures import key_line
 from ..models.subject import NotAvailableError
 from ..tracebacks import text_of
@@ -35,6 +37,18 @@ def features(*names: str) -> None:
     for name in names:
         if feature(*name.rsplit(".", 1)) is None:
             raise NotAvailableError(f"torch {torch.__version__} has no {name}", Fault.BACKEND)
+
+
+def options(row: Backend) -> None:
+    """A keyword counts only if the function names it: some take any, and ignore those that they do not know."""
+    for key, _, option in row.chosen():
+        try:
+            function = option.of and pkgutil.resolve_name(option.of)
+        except (ImportError, AttributeError):
+            function = None
+        if function is None or not (option.is_step or takes(function, key)):
+            lack = option.of if function is None else f"{key} in {option.of}"
+            raise NotAvailableError(f"torch {torch.__version__} has no {lack}", Fault.BACKEND)
 
 
 def packages(*names: str) -> None:

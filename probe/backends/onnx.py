@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..contract import Device, Fault
+from ..contract import Caveat, Device, Fault
 from ..graphs.onnx import read_onnx
 from ..models.signatures import signature
 from ..models.subject import NotAvailableError
@@ -22,6 +22,12 @@ from .export import exporter_call
 from .wrapping import tensors_of, tensors_only
 
 _RUNTIME_LIMITS = ("NOT_IMPLEMENTED", "Unsupported model IR version", "official support for domain", "(bfloat16)")
+_LEVELS = {
+    "disabled": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
 _WITHOUT_NUMBERS = """\
 given = [spec.arg for spec in exported.exported_program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
 tensors = [arg.name for arg in given if type(arg).__name__ == "TensorArgument"]
@@ -51,14 +57,24 @@ return outputs"""
 
 
 def through_dynamo(task: Task, code: Code) -> None:
-    options = ["kwargs=kwargs", "dynamo=True", "verbose=False"]
-    code.add(f"exported = {exporter_call(task, code, 'torch.onnx.export', torch.onnx.export, *options)}")
-    code.add(*new_file("model.onnx"), "exported.save(file)")
+    options = ["kwargs=kwargs", *code.keywords("torch.onnx.export", dynamo=True, verbose=False)]
+    # The exporter ignores these unless it writes the file itself.
+    writes = bool(code.options.keys() & {"external_data", "keep_initializers_as_inputs", "fallback"})
+    call = exporter_call(task, code, "torch.onnx.export", torch.onnx.export, *["file"] * writes, *options)
+    code.add(*new_file("model.onnx"), f"exported = {call}", *["exported.save(file)"] * (not writes))
+    code.then(lambda it: _note_another_opset(task, code, it.exported.model.opset_imports.get("")))
     # The exporter renames an input that is also an output, so the names are taken by position.
     code.add("names = [value.name for value in exported.model.graph.inputs]")
     if not _is_plain([*task.example.args, *task.example.kwargs.values()]):
         code.add(*_WITHOUT_NUMBERS.splitlines())
     _in_onnxruntime(task, code, {})
+
+
+def _note_another_opset(task: Task, code: Code, made: int | None) -> None:
+    """The exporter only logs that it could not convert the model."""
+    if made and (asked := code.options.get("opset_version")) and made != asked:
+        text = f"the exporter could not convert the model to opset {asked}, so the file that was checked has {made}"
+        task.caveats.append(Caveat("opset", text))
 
 
 def through_torchscript(task: Task, code: Code) -> None:
@@ -75,6 +91,7 @@ def through_torchscript(task: Task, code: Code) -> None:
         axes.setdefault(names[size.path], {})[size.dim] = size.name
     options = ["input_names=names", *[f"dynamic_axes={literal(axes)}"] * bool(axes)]
     options += ["dynamo=False"] * needs.takes(torch.onnx.export, "dynamo")
+    options += code.keywords("torch.onnx.export")
     code.add(*new_file("model.onnx"), f"names = {literal([*names.values(), *defaults])}")
     code.add(bracketed("torch.onnx.export(", [module, arguments, "file", *options], ")"))
     _in_onnxruntime(task, code, defaults)
@@ -104,12 +121,9 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
     elif task.device is Device.CUDA:
         note = "this onnxruntime has no CUDA provider, so the exported model runs on the CPU"
         code.then(lambda it: task.adaptations.append(note))
-    # The verdict is about the exporter, so the runtime's own rewrites stay out of it.
-    code.add(
-        "import onnxruntime",
-        "options = onnxruntime.SessionOptions()",
-        "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL",
-    )
+    code.add("import onnxruntime", "options = onnxruntime.SessionOptions()")
+    if level := code.options.get("optimization_level"):
+        code.add(f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{_LEVELS[level]}")
     code.then(lambda it: _keep_within_the_cell(it.options))
     loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}])"
     code.add(loading, around=_excusing_the_runtimes_limits)

@@ -7,32 +7,40 @@ from typing import Any
 import torch
 
 from ..graphs.torchscript import read_torchscript
+from ..models.subject import NotAvailableError
 from ..source.literals import bracketed
 from .base import Task
 from .code import Code, new_file, program_that
 from .wrapping import in_order, tensors_of, tensors_only
 
+_WRAPPED = "the tracer takes only tensors by position, so a wrapper supplies the rest of the call"
+_IN_A_MODULE = "the function is wrapped in a module, as only that can be frozen"
+
 
 def script(task: Task, code: Code) -> None:
+    if _steps(code) and not isinstance(task.model, torch.nn.Module):
+        raise NotAvailableError("only a module can be frozen, and this model is a function")
     _compile(task, code, "program", f"torch.jit.script({code.model})")
 
 
 def trace(task: Task, code: Code) -> None:
     example, module, prefix = task.example, code.model, ""
+    options = code.keywords("torch.jit.trace", strict=False)
     has_only_tensors = _holds_only_tensors([*example.args, *example.kwargs.values()])
-    if has_only_tensors and not example.kwargs:
-        _compile(task, code, "program", f"torch.jit.trace({module}, args, strict=False)")
+    needs_module = _steps(code) and not isinstance(task.model, torch.nn.Module)
+    if has_only_tensors and not example.kwargs and not needs_module:
+        _compile(task, code, "program", bracketed("torch.jit.trace(", [module, "args", *options], ")"))
         return
-    if has_only_tensors and (arguments := in_order(task)):
+    if has_only_tensors and not needs_module and (arguments := in_order(task)):
         task.adaptations.append("keywords are passed by position")
         forward = f"{module}.forward" if isinstance(task.model, torch.nn.Module) else module
         binding = f"call = inspect.signature({forward}).bind_partial(*args, **kwargs)"
         code.to_run = ["import inspect", *program_that(binding, "return traced(*call.args, **call.kwargs)")]
     else:
-        task.adaptations.append("the tracer takes only tensors by position, so a wrapper supplies the rest of the call")
+        task.adaptations.append(_IN_A_MODULE if has_only_tensors and needs_module else _WRAPPED)
         module, arguments, prefix = tensors_only(task, code), tensors_of(task, code), "model."
         code.to_run = program_that(f"return traced(*{arguments})")
-    _compile(task, code, "traced", bracketed("torch.jit.trace(", [module, arguments, "strict=False"], ")"), prefix)
+    _compile(task, code, "traced", bracketed("torch.jit.trace(", [module, arguments, *options], ")"), prefix)
 
 
 def _compile(task: Task, code: Code, name: str, call: str, prefix: str = "") -> None:
@@ -44,8 +52,20 @@ def _compile(task: Task, code: Code, name: str, call: str, prefix: str = "") -> 
 
     code.add(f"{name} = {call}")
     code.then(lambda it: task.read_later(read_torchscript, getattr(it, name)))
-    code.state = state
+    if steps := _steps(code):
+        if getattr(task.model, "training", False):
+            raise NotAvailableError("only a module in eval mode can be frozen")
+        code.add(*(f"{name} = torch.jit.{step}({name})" for step in steps))
+        code.then(lambda it: task.graphs.clear())
+        code.then(lambda it: task.read_later(read_torchscript, getattr(it, name)))
+    else:
+        # A frozen module has turned most of its state into constants.
+        code.state = state
     code.to_reload = [*new_file("model.pt"), f"torch.jit.save({name}, file)", f"{name} = torch.jit.load(file)"]
+
+
+def _steps(code: Code) -> list[str]:
+    return [step for step in ("freeze", "optimize_for_inference") if code.options.get(step)]
 
 
 def _holds_only_tensors(value: Any) -> bool:

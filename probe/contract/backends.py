@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import Any
+
+from .options import BadBackendError, Option, holds_text, parse, spell, unknown
 
 # The random generators that a backend may draw from in its own way.
 TORCH = "torch"
@@ -81,6 +85,19 @@ class Backend:
     headline: str = ""
     # The line of `canitrace doctor` that tries it. Of those that share one, the first that the release has is tried.
     checkup: str = ""
+    # The keys that may follow its name. For a keyword of its call that may not, the reason.
+    options: Mapping[str, Option | str] = field(default_factory=dict)
+    # The options in one name. Only `resolve` sets them.
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+    def chosen(self) -> list[tuple[str, Any, Option]]:
+        found = [(key, value, self.options[key]) for key, value in self.given.items()]
+        return [(key, value, option) for key, value, option in found if isinstance(option, Option)]
+
+    @property
+    def runs_any_code(self) -> bool:
+        """Whether its options can do what a script can, and so need a sandbox as one does."""
+        return any(option.is_settings and holds_text(value) for _, value, option in self.chosen())
 
     @property
     def needs_compiler(self) -> bool:
@@ -108,12 +125,61 @@ _INDUCTOR_IMPORTS = (
     "torch.utils.cpp_extension",
 )
 
+_INDUCTOR = replace(_COMPILED, weightless=False, through_inductor=True)
+
+_Options = dict[str, "Option | str"]
+_NONE = type(None)
+_SIZES = "the `dynamic` scenario sets it, from the script's `dynamic_shapes` or its inputs"
+_OBJECT = "it takes an object, so make the call in a script and check that as written"
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+
+def _flags(function: str, *keys: str) -> _Options:
+    return dict.fromkeys(keys, Option(function))
+
+
+_COMPILE_OPTIONS: _Options = {
+    "backend": Option("torch.compile", (str,)),
+    "dynamic": Option("torch.compile", (bool, _NONE)),
+    "mode": Option("torch.compile", (str, _NONE), words=_MODES),
+    "options": Option("torch.compile", (dict, _NONE), is_settings=True),
+    "recompile_limit": Option("torch.compile", (int, _NONE), least=1),
+    **_flags("torch.compile", "fullgraph", "disable", "isolate_recompiles"),
+    "dynamic_shapes": _SIZES,
+}
+_EXPORT_OPTIONS: _Options = {
+    **_flags("torch.export.export", "strict", "prefer_deferred_runtime_asserts_over_guards"),
+    "preserve_module_call_signature": Option("torch.export.export", (tuple, list)),
+    "decompose": Option("torch.export.ExportedProgram.run_decompositions", is_step=True),
+    "dynamic_shapes": _SIZES,
+}
+_FREEZING: _Options = {key: Option(f"torch.jit.{key}", is_step=True) for key in ("freeze", "optimize_for_inference")}
+# One function fronts both exporters, and each ignores the other's keywords in silence.
+_ONNX_OPTIONS: _Options = {
+    "opset_version": Option("torch.onnx.export", (int, _NONE), least=7),
+    "optimization_level": Option("", (str,), is_step=True, words=("disabled", "basic", "extended", "all")),
+    "output_names": Option("torch.onnx.export", (tuple, list)),
+    **_flags("torch.onnx.export", "keep_initializers_as_inputs", "verbose"),
+    **dict.fromkeys(("dynamic_axes", "dynamic_shapes"), _SIZES),
+    "dynamo": "`onnx` is dynamo=True, and `onnx_legacy` is dynamo=False",
+    "export_params": "a file without its weights cannot be run",
+    "input_names": "canitrace sets it, to feed the session",
+}
+
 AS_WRITTEN = "as_written"
 
 _TABLE = (
     # It writes no lines: probe/as_written/ runs the script's own.
     Backend(AS_WRITTEN, Family.SCRIPT, "", needs=Needs(implied=("setuptools",)), headline="runs as written"),
-    Backend("fx", Family.FX, "fx.trace", Traits(sees_hooks=False), default=True, checkup="fx"),
+    Backend(
+        "fx",
+        Family.FX,
+        "fx.trace",
+        Traits(sees_hooks=False),
+        default=True,
+        checkup="fx",
+        options={"concrete_args": Option("torch.fx.symbolic_trace", (dict,))},
+    ),
     Backend(
         "hf_fx",
         Family.FX,
@@ -123,6 +189,10 @@ _TABLE = (
         imports=("transformers.utils.fx",),
         adapt="fx.turn_cache_off",
         default=True,
+        options={
+            **_flags("transformers.utils.fx.symbolic_trace", "disable_check"),
+            "input_names": "canitrace sets it, from the example",
+        },
     ),
     Backend(
         "jit_trace",
@@ -131,6 +201,11 @@ _TABLE = (
         needs=Needs(("torch.jit.trace",)),
         default=True,
         checkup="torchscript",
+        options={
+            **_flags("torch.jit.trace", "strict", "check_trace"),
+            "check_tolerance": Option("torch.jit.trace", (float, int), least=0),
+            **_FREEZING,
+        },
     ),
     Backend(
         "jit_script",
@@ -139,6 +214,7 @@ _TABLE = (
         Traits(sees_hooks=False),
         Needs(("torch.jit.script",)),
         default=True,
+        options=_FREEZING,
     ),
     Backend(
         "dynamo",
@@ -148,17 +224,31 @@ _TABLE = (
         default=True,
         headline="compiles as one graph",
         checkup="dynamo",
+        options=_COMPILE_OPTIONS,
     ),
-    Backend("dynamo_breaks", Family.COMPILE, "compile.dynamo_with_breaks", _DYNAMO, default=True),
-    Backend("aot_eager", Family.COMPILE, "compile.aot_eager", _COMPILED),
+    Backend(
+        "dynamo_breaks", Family.COMPILE, "compile.dynamo_with_breaks", _DYNAMO, default=True, options=_COMPILE_OPTIONS
+    ),
+    Backend("aot_eager", Family.COMPILE, "compile.aot_eager", _COMPILED, options=_COMPILE_OPTIONS),
     Backend(
         "inductor",
         Family.COMPILE,
         "compile.inductor",
-        replace(_COMPILED, weightless=False, through_inductor=True),
+        _INDUCTOR,
         Needs(implied=("setuptools",)),
         imports=_INDUCTOR_IMPORTS,
         checkup="inductor",
+        options=_COMPILE_OPTIONS,
+    ),
+    Backend(
+        "compile",
+        Family.COMPILE,
+        "compile.stock",
+        _INDUCTOR,
+        Needs(implied=("setuptools",)),
+        imports=_INDUCTOR_IMPORTS,
+        default=True,
+        options=_COMPILE_OPTIONS,
     ),
     Backend(
         "export",
@@ -170,6 +260,7 @@ _TABLE = (
         default=True,
         headline="exports",
         checkup="export",
+        options=_EXPORT_OPTIONS,
     ),
     Backend(
         "export_strict",
@@ -180,6 +271,7 @@ _TABLE = (
         counterpart="export",
         default=True,
         checkup="export",
+        options=_EXPORT_OPTIONS,
     ),
     Backend(
         "pre_autograd",
@@ -197,6 +289,10 @@ _TABLE = (
         Needs(check="aot_inductor.require", implied=("setuptools",)),
         imports=_INDUCTOR_IMPORTS,
         checkup="aot_inductor",
+        options={
+            **_EXPORT_OPTIONS,
+            "inductor_configs": Option("torch._inductor.aoti_compile_and_package", (dict,), is_settings=True),
+        },
     ),
     Backend(
         "onnx",
@@ -211,6 +307,11 @@ _TABLE = (
             "torch.onnx._internal.exporter._compat",
         ),
         checkup="onnx",
+        options={
+            **_ONNX_OPTIONS,
+            **_flags("torch.onnx.export", "optimize", "external_data", "fallback", "verify"),
+            "custom_translation_table": _OBJECT,
+        },
     ),
     Backend(
         "onnx_legacy",
@@ -220,6 +321,12 @@ _TABLE = (
         Needs(packages=("onnx", "onnxruntime"), check="onnx.require_torchscript"),
         imports=("onnx",),
         checkup="onnx",
+        options={
+            **_ONNX_OPTIONS,
+            **_flags("torch.onnx.export", "do_constant_folding", "autograd_inlining", "export_modules_as_functions"),
+            "custom_opsets": Option("torch.onnx.export", (dict,)),
+            **dict.fromkeys(("training", "operator_export_type"), _OBJECT),
+        },
     ),
     Backend(
         "executorch",
@@ -227,6 +334,7 @@ _TABLE = (
         "executorch.lower",
         replace(_OWN_RUNTIME, cpu_only=True, through_export=True),
         Needs(packages=("executorch",), check="executorch.require", implied=("setuptools",)),
+        options=_EXPORT_OPTIONS,
     ),
 )
 BACKENDS = {backend.name: backend for backend in _TABLE}
@@ -234,9 +342,56 @@ DEFAULT_BACKENDS = tuple(backend.name for backend in _TABLE if backend.default)
 _POSITIONS = {name: position for position, name in enumerate(BACKENDS)}
 
 
+@functools.lru_cache(maxsize=1024)
+def resolve(name: str) -> Backend:
+    """The row as this name's options make it. Raises BadBackendError for a name that cannot be run."""
+    base, given = parse(name)
+    if base not in BACKENDS:
+        raise BadBackendError(unknown("backend", base, BACKENDS))
+    row = BACKENDS[base]
+    keys = sorted(key for key, option in row.options.items() if isinstance(option, Option))
+    for key, value in given.items():
+        option = row.options.get(key)
+        if option is None:
+            raise BadBackendError(unknown(f"{base} option", key, keys) if keys else f"{base} takes no options.")
+        if isinstance(option, str):
+            raise BadBackendError(f"{key} is not an option of {base}: {option}.")
+        option.check(key, value)
+    return _following(row, dict(sorted(given.items())))
+
+
+def _following(row: Backend, given: Mapping[str, Any]) -> Backend:
+    row = replace(row, given=given)
+    if compiler := given.get("backend"):
+        if compiler in ("eager", "aot_eager", "inductor"):
+            like = BACKENDS["dynamo" if compiler == "eager" else compiler]
+            return replace(row, traits=like.traits, needs=like.needs, imports=like.imports)
+        return replace(row, traits=replace(_COMPILED, weightless=False), imports=())
+    if "strict" in given and row.traits.through_export:
+        redraws = row.traits.redraws - {NUMPY} | (_STRICT.redraws if given["strict"] else frozenset())
+        return replace(row, traits=replace(row.traits, redraws=redraws, through_dynamo=given["strict"]))
+    if any(map(given.get, _FREEZING)):
+        return replace(row, traits=replace(row.traits, trains=False))
+    return row
+
+
+def canonical(name: str) -> str:
+    """The same for all spellings of a backend. Raises as `resolve` does."""
+    row = resolve(name)
+    return spell(row.name, row.given)
+
+
+def runnable(name: str) -> Backend | None:
+    """None for a stored name that is no longer here, or that a newer canitrace queued."""
+    try:
+        return resolve(name)
+    except BadBackendError:
+        return None
+
+
 def row_of(name: str) -> Backend | None:
-    """To describe a stored name, such as `export` or `export[key=value]`. Only a name in BACKENDS may be run."""
-    return BACKENDS.get(name.partition("[")[0])
+    """To describe a stored name, even one with options that cannot be run."""
+    return runnable(name) or BACKENDS.get(name.partition("[")[0])
 
 
 def default_backends(as_written: bool) -> tuple[str, ...]:
@@ -245,8 +400,8 @@ def default_backends(as_written: bool) -> tuple[str, ...]:
 
 
 def are_defaults(names: Iterable[str]) -> bool:
-    """Whether a job that names none could have these."""
-    return set(names) - {AS_WRITTEN} in (set(), set(DEFAULT_BACKENDS))
+    """Whether a job that names none could have these. One from before `compile` was among them lacks it."""
+    return set(names) - {AS_WRITTEN} in (set(), set(DEFAULT_BACKENDS), set(DEFAULT_BACKENDS) - {"compile"})
 
 
 def position(name: str) -> tuple[int, str]:

@@ -34,7 +34,7 @@ from ..contract import (
     Stage,
     Verdict,
 )
-from ..contract.backends import BACKENDS
+from ..contract.backends import runnable
 from ..shortages import shortage_behind
 from ..tracebacks import text_of, trace_of
 from .family import adopt_orphans, end_descendants, fork
@@ -205,8 +205,8 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
         else:
             send_with_graphs("stage", if_killed, stage=stage)
 
-    if request.backend not in BACKENDS:
-        # A newer canitrace may have queued it. With options, it must never be run as the bare backend.
+    if not runnable(request.backend):
+        # A newer canitrace may have queued it. With an unknown option, it must never be run as the bare backend.
         summary = f"This worker's canitrace has no backend {request.backend}: upgrade it, and run the cell again."
         send_with_graphs("outcome", Outcome(Verdict.ERROR, summary, fault=Fault.CANITRACE))
         return

@@ -31,9 +31,13 @@ NESTED = script(
     "torch.randn(2, 4)",
 )
 GONE = ["hf_fx", "pre_autograd"]
+# `compile` is inductor again, at a compile's cost, and test_options.py has it.
+LEFT_OUT = ["as_written", "compile"]
 NOT_INSTALLED = [name for name, row in BACKENDS.items() if not all(map(importlib.util.find_spec, row.needs.packages))]
 # inductor comes first, so that the batch checks the compiler once for both of its kinds.
-PRESENT = [backend for backend in dict.fromkeys(["inductor", *BACKENDS]) if backend not in GONE + NOT_INSTALLED]
+PRESENT = [
+    backend for backend in dict.fromkeys(["inductor", *BACKENDS]) if backend not in GONE + NOT_INSTALLED + LEFT_OUT
+]
 
 
 @pytest.fixture(scope="module")
@@ -135,10 +139,11 @@ def test_a_file_that_onnxruntime_cannot_load_is_unverified(bench):
 
 def test_a_missing_compiler_is_unavailable_and_asked_again_next_time(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    for backend in ("inductor", "aot_inductor"):
+    for backend in ("inductor", "aot_inductor", "compile", "dynamo[backend=inductor]"):
         with pytest.raises(NotAvailableError, match="no-such-compiler is not on the path: install it") as raised:
             strategy_of(backend).require("cpu")
         assert raised.value.fault == "machine"
+    strategy_of("compile[backend=aot_eager]").require("cpu")
 
 
 def test_a_missing_onnx_package_is_unavailable_with_what_to_install(monkeypatch):
@@ -153,7 +158,7 @@ def test_the_lines_that_a_repro_shows_are_those_that_the_cell_ran(outcome_and_lo
     assert_shown_is_run(*outcome_and_log(backend))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [name for name, row in BACKENDS.items() if row.function])
 def test_a_row_names_functions_that_write_lines_even_where_the_backend_is_missing(backend):
     row = BACKENDS[backend]
     with contextlib.suppress(NotAvailableError):

@@ -21,7 +21,7 @@ from canitrace.app.services.results.observations import MOST_GAPS, Brief, CellNa
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Setup
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract.backends import runnable
 
 # A model's name and id, by revision.
 _Names = dict[int, tuple[str, int]]
@@ -110,7 +110,7 @@ def compare(
         counts={kind: tally[kind] for kind in ChangeKind if tally[kind]},
         packages=_package_changes(session, rows),
         both_changed=bool(both.mixed_pairs),
-        to_run={each: sum(cell.backend in BACKENDS for cell in both.cells_for(each)) for each in FollowUp},
+        to_run={each: sum(bool(runnable(cell.backend)) for cell in both.cells_for(each)) for each in FollowUp},
         total=len(shown),
         cells=[cell for some in in_parts(page) for cell in _cells(session, both, some, names)],
     )

@@ -10,7 +10,7 @@ from canitrace.app.services.tokens import Actor
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database
 from canitrace.app.store.tables.tokens import Role
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract import backends
 
 
 class FollowUpRequest(Scope):
@@ -33,7 +33,7 @@ def start(
     with named_in_a_request(), database.read() as session:
         both = SideBySide(session, scope)
         cells = both.cells_for(what)
-    runnable = [cell for cell in cells if cell.backend in BACKENDS]
+    runnable = [cell for cell in cells if backends.runnable(cell.backend)]
     if not runnable:
         limits.check_backends(cell.backend for cell in cells)
         return None

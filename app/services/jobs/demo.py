@@ -11,9 +11,12 @@ from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database
 from canitrace.app.store.tables.jobs import Job, Priority
+from canitrace.probe.contract.backends import BACKENDS, DEFAULT_BACKENDS
 
 ENVIRONMENTS = ["2.8", "2.7", "latest"]
 _ARCHITECTURES = ["bert", "llama", "vit"]
+# A compile takes longer than all the others together.
+_BACKENDS = [name for name in DEFAULT_BACKENDS if not BACKENDS[name].needs_compiler]
 _MARK = "demo"
 
 
@@ -23,7 +26,8 @@ def was_queued(session: Session) -> bool:
 
 def plan(database: Database, settings: Settings) -> Plan:
     models = [ModelRequest(suite="examples"), *(ModelRequest(architecture=name) for name in _ARCHITECTURES)]
-    return submission.plan(database, settings, LOCAL_ADMIN, JobRequest(models=models, environments=ENVIRONMENTS))
+    request = JobRequest(models=models, environments=ENVIRONMENTS, backends=_BACKENDS)
+    return submission.plan(database, settings, LOCAL_ADMIN, request)
 
 
 def enqueue(session: Session, settings: Settings, planned: Plan) -> int:

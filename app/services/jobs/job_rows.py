@@ -12,7 +12,7 @@ from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.tokens import Actor
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
 from canitrace.probe.contract import Device, Scenario
-from canitrace.probe.contract.backends import AS_WRITTEN, are_defaults
+from canitrace.probe.contract.backends import AS_WRITTEN, are_defaults, runnable
 
 CANCELLED = "The job was cancelled."
 # A job above this is bulk work, whoever sent it, and lets smaller ones by.
@@ -76,7 +76,9 @@ def new_job(session: Session, actor: Actor, title: str, timeout_seconds: float, 
 
 def add_lane(session: Session, job: Job, key: LaneKey, work: Work, priority: Priority) -> Lane:
     lane = Lane(job=job, track_id=key.track_id, environment_id=key.environment_id, device=key.device, priority=priority)
-    lane.requirements, lane.needs_sandbox = list(key.needs.requirements), key.needs.sandbox
+    rows = map(runnable, {backend for ways in work.values() for backend, _ in ways})
+    by_options = not job.by_admin and any(row and row.runs_any_code for row in rows)
+    lane.requirements, lane.needs_sandbox = list(key.needs.requirements), key.needs.sandbox or by_options
     session.add(lane)
     session.flush()
     add_batches(session, lane, work)

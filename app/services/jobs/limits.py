@@ -14,7 +14,7 @@ from canitrace.app.services.tokens import Actor
 from canitrace.app.settings import Settings
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.tokens import Role
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract.backends import runnable
 
 # What `suite:transformers` counts as against the limits, until a worker has listed it.
 ASSUMED_ARCHITECTURES = 500
@@ -49,7 +49,7 @@ def check_size(settings: Settings, cell_count: int) -> None:
 
 def check_backends(names: Iterable[str]) -> None:
     """Requests are checked as they arrive. This is for the names in what is stored."""
-    if lacked := sorted(set(names) - BACKENDS.keys()):
+    if lacked := sorted(name for name in set(names) if not runnable(name)):
         raise NoSuchBackendError(f"This canitrace has no backend {lacked[0]!r}, so its cells cannot be run.")
 
 

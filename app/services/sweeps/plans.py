@@ -17,7 +17,7 @@ from canitrace.app.services.sweeps.requests import SweepJob
 from canitrace.app.services.tokens import Actor
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract.backends import runnable
 
 _MOST_NAMED = 10
 _NO_BACKEND = "It is left out. This canitrace has no such backend."
@@ -41,7 +41,7 @@ def whole(database: Database, settings: Settings, actor: Actor, job: SweepJob) -
 
 def of_what_can_run(database: Database, settings: Settings, actor: Actor, job: SweepJob) -> tuple[Plan, list[Gap]]:
     """One model or backend that is gone, or cannot be looked up tonight, does not stop the others."""
-    backends = [name for name in job.backends or () if name in BACKENDS]
+    backends = [name for name in job.backends or () if runnable(name)]
     if not backends:
         limits.check_backends(job.backends or ())
     every = [each for each in job.models if each.suite == suites.EVERY_ARCHITECTURE]
@@ -63,9 +63,7 @@ def of_what_can_run(database: Database, settings: Settings, actor: Actor, job: S
     left_out = [Gap(model=name, why=one_line(f"It is left out. {why}", 1000)) for name, why in why_not.items()]
     if not drafts and not every:
         raise BadInputError(" ".join(in_lines(left_out, _MOST_NAMED)))
-    left_out += [
-        Gap(backend=name, why=_NO_BACKEND) for name in dict.fromkeys(job.backends or ()) if name not in BACKENDS
-    ]
+    left_out += [Gap(backend=name, why=_NO_BACKEND) for name in dict.fromkeys(job.backends or ()) if not runnable(name)]
     rest = job.model_copy(update={"models": every, "backends": backends})
     return _plan(database, settings, actor, rest, drafts), left_out
 

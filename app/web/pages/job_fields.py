@@ -13,6 +13,7 @@ from canitrace.app.rules.specs import split_specs
 from canitrace.app.services import environments
 from canitrace.app.services.models.requests import PREFIXES
 from canitrace.app.web.context import Service
+from canitrace.probe.contract import options
 from canitrace.probe.contract.backends import DEFAULT_BACKENDS
 
 _UNTICKED = ("0", "f", "false", "n", "no", "off")
@@ -26,6 +27,7 @@ class JobFields:
     environments: list[str] = field(default_factory=list)
     more_environments: str = ""
     backends: list[str] = field(default_factory=lambda: list(DEFAULT_BACKENDS))
+    more_backends: str = ""
     scenarios: list[str] = field(default_factory=lambda: ["default"])
     device: str = "cpu"
     timeout: str = ""
@@ -49,13 +51,14 @@ class JobFields:
         """A job's request without its models. The name of one of these columns is never split, whatever it holds."""
         listed = lines_of([*self.environments, self.more_environments])
         specs = [spec for line in listed for spec in ([line] if line in columns else split_specs(line))]
-        for chosen, noun in ((specs, "environment"), (self.backends, "backend"), (self.scenarios, "scenario")):
+        backends = [*self.backends, *filter(None, options.split(self.more_backends))]
+        for chosen, noun in ((specs, "environment"), (backends, "backend"), (self.scenarios, "scenario")):
             if not chosen:
                 raise BadInputError(f"Choose at least one {noun}.")
         return {
             "environments": specs,
             # Left as the form has them, they stand for each model's own default ones.
-            "backends": None if set(self.backends) == set(DEFAULT_BACKENDS) else self.backends,
+            "backends": None if set(backends) == set(DEFAULT_BACKENDS) else backends,
             "scenarios": self.scenarios,
             "device": self.device or "cpu",
             "timeout": self.timeout.strip() or None,

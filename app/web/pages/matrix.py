@@ -42,13 +42,13 @@ def run_cell(
     actor: Submitter,
     service: TheService,
     # The ids of the model and the column, and a backend or else all of `backends`.
-    cell: Annotated[str, Form(pattern=r"^[0-9]{1,18}:[0-9]{1,18}:\w*$")],
+    cell: Annotated[str, Form(pattern=r"^[0-9]{1,18}:[0-9]{1,18}:(\w+(\[.*\])?)?$")],
     backends: Annotated[list[str], Form()],
     scenario: Annotated[str, Form()],
     device: Annotated[str, Form()],
     back: Annotated[str, Form()] = "/",
 ) -> Response:
-    model_id, column_id, backend = cell.split(":")
+    model_id, column_id, backend = cell.split(":", 2)
     with service.database.read() as session:
         chosen = [backend] if backend else reruns.those_that_suit(session, int(model_id), backends)
     cells = parse(CellsRequest, column_id=column_id, backends=chosen, scenario=scenario, device=device)

@@ -11,7 +11,7 @@ from canitrace.app.rules.verdicts import ABOUT_THE_BACKEND, WORDING, judged
 from canitrace.app.services.matrix.shapes import Column, CountedColumn, Counts, MatrixCell, Row
 from canitrace.app.web.pages.formats import percent
 from canitrace.probe.contract import Verdict
-from canitrace.probe.contract.backends import BACKENDS
+from canitrace.probe.contract.backends import runnable
 
 _SHOWN_OF_A_SUMMARY = 120
 
@@ -49,7 +49,7 @@ class Grid:
         return Markup("".join(parts))
 
     def _not_run(self, place: str, backend: str, alone: bool) -> str:
-        may_run = self._may_run and any(each in BACKENDS for each in ([backend] if backend else self._backends))
+        may_run = self._may_run and any(map(runnable, [backend] if backend else self._backends))
         backend = escape(backend)
         if not may_run:
             return '<span class="verdict not-run">not run</span>' if alone else f'<b title="{backend}: not run">·</b>'

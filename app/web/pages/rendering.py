@@ -20,7 +20,7 @@ from canitrace.app.store.tables.tokens import Role
 from canitrace.app.web import auth
 from canitrace.app.web.pages.formats import FILTERS, highlighted_lines, long_text
 from canitrace.probe.contract import MAX_CALLS, Device, Scenario, Verdict
-from canitrace.probe.contract.backends import BACKENDS, ordered
+from canitrace.probe.contract.backends import BACKENDS, ordered, runnable
 
 
 @cache
@@ -41,6 +41,7 @@ def _templates() -> jinja2.Environment:
         ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,
         MAX_CALLS=MAX_CALLS,
         BACKENDS=list(BACKENDS),
+        runnable=runnable,
         with_backends=lambda stored: ordered([*BACKENDS, *stored]),
         SCENARIOS=list(Scenario),
         DEVICES=list(Device),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...contract import Change, Scenario
-from ...contract.backends import BACKENDS, Traits
+from ...contract.backends import Traits, resolve
 from ...models.subject import Call
 from ...source import places
 
@@ -23,7 +23,7 @@ class Situation:
 
     @property
     def traits(self) -> Traits:
-        return BACKENDS[self.backend].traits
+        return resolve(self.backend).traits
 
     @property
     def model(self) -> Any:

@@ -10,7 +10,8 @@ import torch
 
 from ...backends import needs
 from ...contract import Scenario
-from ...contract.backends import BACKENDS
+from ...contract.backends import resolve
+from ...contract.options import spell
 from .base import Lines, Situation
 
 
@@ -47,10 +48,11 @@ def eager_call_first(it: Situation) -> Lines | None:
 
 
 def other_strictness(it: Situation) -> Lines | None:
-    other = BACKENDS[it.backend].counterpart
-    if not other or not needs.takes(torch.export.export, "strict"):
+    row = resolve(it.backend)
+    if not row.counterpart or not needs.takes(torch.export.export, "strict"):
         return None
-    strict = BACKENDS[other].traits.through_dynamo
+    strict = not row.traits.through_dynamo
+    other = spell(row.counterpart, {**row.given, "strict": strict})
     return Lines(backend=(other, f"exported = torch.export.export(model, args, kwargs, strict={strict})"))
 
 
