@@ -97,7 +97,7 @@ def test_each_way_to_run_it_again_is_refused(lab, admin):
         assert (response.status_code, REFUSAL in text_of(response)) == (422, True), response.url
     # Its box is still ticked, so that saving does not drop it unseen.
     refused = admin.post("/sweeps/1/edit", data=form_on(admin.get("/sweeps/1/edit"), "/sweeps/1/edit"))
-    assert (refused.status_code, f"Unknown backend {LOST!r}" in text_of(refused)) == (422, True)
+    assert (refused.status_code, "Unknown backend 'later'" in text_of(refused)) == (422, True)
     assert len(lab.read(jobs.recent, 100)) == job_count
 
 
