@@ -27,6 +27,7 @@ from .contract import (
     Verdict,
 )
 from .failures import describe_error, headline, is_our_slip
+from .judge.caveats import of_eagers_outputs
 from .judge.gradients import require_gradients
 from .judge.program_runs import ProgramRuns
 from .judge.reference import Eager, EagerError, Reference
@@ -171,6 +172,7 @@ class Cell:
         evidence = self.evidence = Evidence(traits, reference)
         made, task = self._to_capture(copies)
         self._record(Stage.JUDGE)
+        evidence.blind_spots = [*reference.caveats, *of_eagers_outputs(reference.run)]
         state = model_state(made)
         if eager.input_gradients:
             require_gradients(made.plan.example)

@@ -73,7 +73,10 @@ _SUBJECTS = {
     "buffer": "a buffer",
     "parameter": "a parameter",
     "grad": "a gradient",
+    "attribute": "an attribute",
+    "global": "a global or a class",
 }
+_SHARED = {"an argument": "an argument", "an output": "another output"}
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d+)?(?:e[-+]?\d+)?|nan|inf)")
 _OCCASIONS = {
     Occasion.EXAMPLE: "",
@@ -81,6 +84,8 @@ _OCCASIONS = {
     Occasion.OTHER_VALUES: "on other values, ",
     Occasion.OTHER_INPUTS: "on other inputs, ",
     Occasion.RELOADED: "once saved and loaded, ",
+    Occasion.ONE_OUTPUT: "with the loss from one output, ",
+    Occasion.EDGE: "on an edge input, ",
 }
 _KINDS = {
     SymptomKind.CONSTANT: "{} is the same on every call, where eager draws new random numbers",
@@ -121,7 +126,7 @@ def cause_of(verdict: Verdict, backend: str, symptom: Symptom) -> Cause:
         title = generalise(text)
         identity = _TYPE_IN_FRONT.sub("", title) or title
     elif symptom.mismatch:
-        identity = title = _mismatch_title(verdict, backend, symptom.occasion, symptom.mismatch)
+        identity = title = _mismatch_title(verdict, backend, symptom, symptom.mismatch)
     else:
         # With no message to go by, only the backend and the way in which it went wrong are known.
         identity = title = f"{backend}, {verdict}: {generalise(text)}"
@@ -153,8 +158,21 @@ def _in_words(symptom: Symptom) -> str:
     return one_line(_KINDS.get(symptom.kind, "{}").format(symptom.text))
 
 
-def _mismatch_title(verdict: Verdict, backend: str, occasion: Occasion, mismatch: Mismatch) -> str:
-    subject = _SUBJECTS.get(re.split(r"\W", mismatch.path, maxsplit=1)[0], "a value")
+def _subject(path: str) -> str:
+    return _SUBJECTS.get(re.split(r"\W", path, maxsplit=1)[0], "a value")
+
+
+def _mismatch_title(verdict: Verdict, backend: str, symptom: Symptom, mismatch: Mismatch) -> str:
+    subject = _subject(mismatch.path)
+    # These are the same fault on whichever call they first show.
+    if mismatch.kind == "memory":
+        return f"{backend}: an output shares memory with {_SHARED.get(_subject(mismatch.captured), 'state')}"
+    if mismatch.kind == "requires_grad":
+        return f"{backend}: an output loses requires_grad"
+    if mismatch.path.startswith(("attribute ", "global ")):
+        return f"{backend}: a side effect on {subject} is lost or doubled"
+    is_named = symptom.occasion is Occasion.EDGE and symptom.text
+    occasion = f"on {one_line(symptom.text)}, " if is_named else _OCCASIONS[symptom.occasion]
     captured, eager = one_line(mismatch.captured).partition(" at [")[0], one_line(mismatch.eager)
     in_numbers = _NUMBER.fullmatch(captured) and _NUMBER.fullmatch(eager)
     if verdict is Verdict.WRONG and in_numbers:
@@ -164,4 +182,4 @@ def _mismatch_title(verdict: Verdict, backend: str, occasion: Occasion, mismatch
         what = "has other values than in eager" if in_numbers else "has another shape than in eager"
     else:
         what = generalise(f"is {captured}, where eager has {eager}")
-    return f"{backend}: {_OCCASIONS[occasion]}{subject} {what}"
+    return f"{backend}: {occasion}{subject} {what}"

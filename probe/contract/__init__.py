@@ -162,9 +162,9 @@ class Failure:
 
 @dataclass
 class Mismatch:
-    # Such as "output.logits", "args[0]", "buffer seen" or "grad fc.weight".
+    # Such as "output.logits", "args[0]", "buffer seen", "grad fc.weight", "attribute model.calls" or "global net:log".
     path: str
-    # "structure", "type", "shape", "dtype" or "values".
+    # "structure", "type", "shape", "dtype", "values", "requires_grad", or "memory" that is shared with `captured`.
     kind: str
     eager: str
     # An element of a tensor is followed by its place: "1.5 at [0, 3] (2 of 9 differ)".
@@ -215,6 +215,9 @@ class Occasion(_Word):
     OTHER_VALUES = "other_values"
     OTHER_INPUTS = "other_inputs"
     RELOADED = "reloaded"
+    # Under `train`, with the loss from one output alone.
+    ONE_OUTPUT = "one_output"
+    EDGE = "edge"
 
 
 @dataclass
@@ -222,7 +225,7 @@ class Symptom:
     """What a finding's summary says, as data. Causes, diagnoses and repros read this, and never the summary."""
 
     kind: SymptomKind
-    # The error's line, the type of a death, or the path of a constant output.
+    # The error's line, the type of a death, the path of a constant output, or the kind of an edge input that differs.
     text: str = ""
     occasion: Occasion = Occasion.EXAMPLE
     # The name of the check that decided the verdict, if one did.

@@ -87,7 +87,9 @@ def show(value: Any) -> str:
 
 
 def explain(mismatch: Mismatch) -> str:
-    what = f"has {mismatch.kind}" if mismatch.kind in ("shape", "dtype") else "is"
+    if mismatch.kind == "memory":
+        return f"{mismatch.path} shares memory with {mismatch.captured}, where eager's does not"
+    what = f"has {mismatch.kind}" if mismatch.kind in ("shape", "dtype", "requires_grad") else "is"
     return f"{mismatch.path} {what} {mismatch.captured}, where eager has {mismatch.eager}"
 
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 import resource
+import sys
+import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 
 import torch
 
 from ..contract import Check, CheckStatus
 from ..failures import headline
-from ..models.copies import Copies
+from ..models.copies import Copies, Copy
 from ..models.trials import Trial
 from ..shortages import shortage_behind
 from .compare import mismatches
+from .effects import changed, lost_or_doubled
 from .reference import Eager, Run
 from .rounding import Disturbed, branches_on_dtype, in_fp64
 from .snapshot import Snapshot
@@ -23,6 +29,13 @@ from .snapshot import Snapshot
 _DISTURBED_RUNS = 4
 _RESEEDED_RUNS = 6
 _FP64 = "fp64 reference"
+_CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
+_QUESTIONS = [
+    ("torch.compiler", "is_compiling"),
+    ("torch.compiler", "is_dynamo_compiling"),
+    ("torch._dynamo.external_utils", "is_compiling"),
+    ("torch._utils", "is_compiling"),
+]
 
 
 @dataclass
@@ -31,9 +44,13 @@ class Witnesses:
     # The paths whose values depend on draws that the backend may make in its own way.
     random_paths: set[str] = field(default_factory=set)
     checks: list[Check] = field(default_factory=list)
+    # The side effects that eager does not repeat, such as clocks. None until that is known, and none is judged.
+    unsteady: set[str] | None = None
+    # Those that the model's own code changes once it is told that it is being compiled.
+    on_purpose: set[str] = field(default_factory=set)
 
     def of(self, trial: Trial) -> list[Snapshot]:
-        return [run[trial].values for run in self.runs if trial in run and not run[trial].failure]
+        return [run[trial].with_effects for run in self.runs if trial in run and not run[trial].failure]
 
 
 def inquiries(
@@ -45,7 +62,9 @@ def inquiries(
     def reseed(shift: int) -> None:
         run = eager.variant(reference, shifted=drawn & set(redraws), shift=1000 * shift)
         for trial, seen in run.items():
-            found.random_paths.update(item.path for item in mismatches(reference[trial].values, seen.values))
+            found.random_paths.update(
+                item.path for item in mismatches(reference[trial].with_effects, seen.with_effects)
+            )
 
     def widen() -> None:
         # A generator of the model's own shows only in the operators that run.
@@ -84,6 +103,50 @@ def inquiries(
     yield _FP64, widen
     for seed in range(1, _DISTURBED_RUNS):
         yield "disturbed rounding", functools.partial(disturb, seed)
+
+
+def excuse_effects(eager: Eager, reference: Run, found: Witnesses) -> None:
+    """Learns which side effects no program could be held to."""
+    unsteady: set[str] = set()
+    for trial, seen in eager.variant(reference, _with_racing_clocks).items():
+        if seen.effects and (usual := reference[trial].effects):
+            unsteady |= changed(usual.after, seen.effects.after)
+    for trial, seen in eager.variant(reference, _told_it_is_compiled).items():
+        if seen.effects and (usual := reference[trial].effects):
+            found.on_purpose.update(item.path for item in lost_or_doubled(usual, seen.effects, unsteady))
+    found.unsteady = unsteady
+
+
+@contextlib.contextmanager
+def _with_racing_clocks(made: Copy) -> Iterator[None]:
+    """A call that compiles is slow, which even a rounded time shows."""
+    readings = itertools.count(1)
+
+    def racing(name: str) -> Callable[[], float]:
+        clock, leap = getattr(time, name), 10**12 if name.endswith("_ns") else 10**3
+        return lambda: clock() + leap * next(readings)
+
+    clocks = {id(getattr(time, name)): racing(name) for name in _CLOCKS}
+    with contextlib.ExitStack() as patches:
+        for module in (time, *made.modules):
+            for name, item in list(vars(module).items()):
+                if id(item) in clocks:
+                    patches.enter_context(mock.patch.object(module, name, clocks[id(item)]))
+        yield
+
+
+@contextlib.contextmanager
+def _told_it_is_compiled(made: Copy) -> Iterator[None]:
+    """The functions' code is changed, as the model may have imported them by name."""
+    found = [getattr(sys.modules.get(module), name, None) for module, name in _QUESTIONS]
+    codes = {item: item.__code__ for item in found if item and not item.__closure__}
+    try:
+        for function in codes:
+            function.__code__ = (lambda: True).__code__
+        yield
+    finally:
+        for function, code in codes.items():
+            function.__code__ = code
 
 
 def _no_room_for_fp64(copies: Copies) -> str | None:

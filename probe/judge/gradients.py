@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -20,24 +21,27 @@ def require_gradients(call: Call) -> None:
             tensor.requires_grad_()
 
 
-def gradients(result: Any, tensors: dict[str, Any]) -> Snapshot:
-    """Empty if there is no backward pass to run."""
+def differentiable(result: Any) -> dict[str, Any]:
+    return {path: item for path, item in tensors_in(result, "output").items() if _is_real(item) and item.requires_grad}
+
+
+def gradients(outputs: Collection[Any], tensors: dict[str, Any]) -> tuple[Snapshot, frozenset[str]]:
+    """The gradients, with zeros for those that are None, and the paths of those. Empty with no `outputs`."""
     sources = {name: item for name, item in tensors.items() if _is_real(item) and item.requires_grad and item.is_leaf}
-    outputs = [item for item in tensors_in(result).values() if _is_real(item) and item.requires_grad]
     if not outputs:
-        return {}
+        return {}, frozenset()
     for source in sources.values():
         source.grad = None
     loss: Any = sum(_weighted_sum(item) for item in outputs)
     loss.backward()
     table: Snapshot = {}
     for name, source in sources.items():
-        # Compilers give zeros where eager gives None.
         zeros = source.grad is None and is_dense(source)
         table.update(take(_condensed(torch.zeros_like(source) if zeros else source.grad), f"grad {name}"))
+    unset = frozenset(f"grad {name}" for name, source in sources.items() if source.grad is None)
     for source in sources.values():
         source.grad = None
-    return table
+    return table, unset
 
 
 def _is_real(item: Any) -> bool:

@@ -15,9 +15,11 @@ from ..contract import Failure, Stage
 from ..failures import describe_error
 from ..models.seeds import drawn_since, generator_states, seed_all
 from ..models.subject import Call
-from ..models.tensors import call_tensors, children, step
+from ..models.tensors import call_tensors, children, step, tensors_in
 from ..shortages import raise_if_shortage
-from .gradients import gradients, require_gradients
+from .effects import Effects
+from .gradients import differentiable, gradients, require_gradients
+from .memory import EARLIER, Sharing, plain_tensors, sharing
 from .numbers import identical
 from .snapshot import Snapshot, take
 from .state import State
@@ -36,6 +38,22 @@ class Observation:
     drew: frozenset[str] = frozenset()
     # The paths of argument objects, such as a cache, that are also part of the output.
     handed_back: tuple[str, ...] = ()
+    # The paths of the gradients that are None.
+    no_gradient: frozenset[str] = frozenset()
+    # The outputs that require a gradient, and whether each surely has one to give.
+    differentiable: dict[str, bool] = field(default_factory=dict)
+    strides: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    shared: Sharing = field(default_factory=dict)
+    effects: Effects | None = None
+
+    def note_memory(self, result: Any, others: dict[str, Any]) -> None:
+        """What a snapshot loses. `others` are the arguments and the state, by their paths."""
+        self.shared = sharing(result, others)
+        self.strides = {path: item.stride() for path, item in plain_tensors(tensors_in(result, "output")).items()}
+
+    @property
+    def with_effects(self) -> Snapshot:
+        return {**self.values, **(self.effects.after if self.effects else {})}
 
     @property
     def values(self) -> Snapshot:
@@ -57,30 +75,52 @@ class Observer:
     input_gradients: bool = False
     # From an earlier call or run: one copy of a large constant buffer serves them all.
     known_state: Snapshot = field(default_factory=dict)
+    # Gives `python_state`, and puts the tensors that it meets in its argument.
+    python: Callable[[dict[str, Any]], Snapshot] | None = None
+    _python_now: Snapshot | None = None
+    # They are kept, or the next call's could be given the same memory.
+    _last_outputs: dict[str, Any] = field(default_factory=dict)
 
     def observe(
-        self, call: Call, seed: int, shifted: Collection[str] = (), shift: int = 0, seconds: float = 0
+        self, call: Call, seed: int, shifted: Collection[str] = (), shift: int = 0, seconds: float = 0, loss: str = ""
     ) -> Observation:
+        """`loss` is the path of the one output to take the loss from, if not from all."""
         if self.input_gradients:
             require_gradients(call)
+        given = call_tensors(call)
+        before, self._python_now = self._python_now or (self.python({}) if self.python else {}), None
         try:
             seed_all(seed, shifted, shift)
             generators = generator_states()
             with torch.set_grad_enabled(self.train), cpu_time_limit(seconds) if seconds else contextlib.nullcontext():
                 result = self.function(*call.args, **call.kwargs)
                 devices.synchronize()
-                output = take(result, "output")
-                found = gradients(result, {**self.state(), **call_tensors(call)}) if self.train else {}
+                seen = Observation(take(result, "output"))
+                outputs = differentiable(result)
+                if self.train:
+                    chosen = [item for path, item in outputs.items() if loss in ("", path)]
+                    seen.gradients, seen.no_gradient = gradients(chosen, {**self.state(), **call_tensors(call)})
         except BaseException as error:
             raise_if_shortage(error)
             return Observation(error=error)
-        arguments = {**take(call.args, "args"), **take(call.kwargs, "kwargs")}
-        drew = drawn_since(generators)
-        return Observation(output, arguments, self._state(), found, drew=drew, handed_back=_handed_back(call, result))
+        seen.arguments = {**take(call.args, "args"), **take(call.kwargs, "kwargs")}
+        seen.drew, seen.handed_back = drawn_since(generators), _handed_back(call, result)
+        # Under no_grad, a view of a weight says that it requires a gradient, and has none to give.
+        seen.differentiable = {path: self.train or _has_history(item) for path, item in outputs.items()}
+        state = self.state()
+        seen.state = self._snapshot_of(state)
+        if self.python:
+            held: dict[str, Any] = {}
+            self._python_now = self.python(held)
+            seen.effects = Effects(before, self._python_now)
+            state = {f"{_kind(item)} {name}": item for name, item in state.items()}
+            seen.note_memory(result, {**call_tensors(call), **given, **state, **held, **self._last_outputs})
+            self._last_outputs = plain_tensors(tensors_in(result, EARLIER))
+        return seen
 
-    def _state(self) -> Snapshot:
+    def _snapshot_of(self, state: dict[str, Any]) -> Snapshot:
         table: Snapshot = {}
-        for name, item in self.state().items():
+        for name, item in state.items():
             if name in self.written or not isinstance(item, torch.nn.Parameter):
                 kind = "parameter" if name in self.written else "buffer"
                 for path, now in take(item, f"{kind} {name}").items():
@@ -89,6 +129,14 @@ class Observer:
                     table[path] = known if same else now
         self.known_state = table
         return table
+
+
+def _kind(tensor: Any) -> str:
+    return "parameter" if isinstance(tensor, torch.nn.Parameter) else "buffer"
+
+
+def _has_history(output: Any) -> bool:
+    return not output._is_view() and output.grad_fn is not None
 
 
 def _handed_back(call: Call, result: Any) -> tuple[str, ...]:

@@ -10,7 +10,19 @@ from typing import Any
 import torch
 
 from ..backends.base import Program
-from ..contract import Check, CheckStatus, Failure, Occasion, Outcome, Progress, Stage, Symptom, SymptomKind, Verdict
+from ..contract import (
+    Caveat,
+    Check,
+    CheckStatus,
+    Failure,
+    Occasion,
+    Outcome,
+    Progress,
+    Stage,
+    Symptom,
+    SymptomKind,
+    Verdict,
+)
 from ..failures import describe_error, headline
 from ..models.copies import Copies, Copy
 from ..models.subject import Call
@@ -18,11 +30,11 @@ from ..models.tensors import clone_call
 from ..models.trials import Origin, Plan, Trial
 from ..shortages import raise_if_shortage
 from .compare import explain, in_brief, mismatches
-from .eager_reruns import inquiries
+from .eager_reruns import excuse_effects, inquiries
 from .observe import Observation, Observer
 from .reference import Eager, Run
 from .state import State
-from .verdict import Evidence, Ruling, decide, open_mismatches
+from .verdict import Evidence, Ruling, decide, effects_differ, open_mismatches
 
 _DRAWS = "new random draws"
 # Enough that a program which does draw will not repeat itself by chance where eager never does.
@@ -40,7 +52,7 @@ class ProgramRuns:
 
     def call_program(self, program: Program, state: State, made: Copy) -> None:
         evidence, eager = self._evidence, self._eager
-        observer = eager.observer(program.run, state)
+        observer = eager.observer(program.run, state, made)
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         # Before any call, as one may write to its arguments.
         evidence.inputs = {trial: in_brief(made.model, calls[trial.seed]) for trial in evidence.reference.run}
@@ -50,10 +62,8 @@ class ProgramRuns:
             self._progress(stage, None if first else self.if_already_silently_wrong())
             compiles, runs = program.compiles, program.runs
             program.before_call(calls[trial.seed])
-            seen = evidence.run[trial] = observer.observe(calls[trial.seed], trial.seed)
+            seen = evidence.run[trial] = observer.observe(calls[trial.seed], trial.seed, loss=trial.loss)
             self._progress(Stage.JUDGE)
-            if evidence.reference.run[trial].gradients and not seen.gradients and not seen.error:
-                seen.error = RuntimeError("no output of the program requires a gradient, so backward() raises")
             evidence.breaks = list(program.breaks)
             if program.compiles > compiles:
                 evidence.recompiled.add(trial)
@@ -85,7 +95,8 @@ class ProgramRuns:
         return None
 
     def standing(self, name: str, detail: str, status: CheckStatus = CheckStatus.SKIPPED) -> Outcome:
-        extra = [*self._evidence.extra, Ruling(Check(name, status, detail))]
+        check = Check(name, status, detail)
+        extra = [*self._evidence.extra, _not_reloaded(check) if name == _RELOADING else Ruling(check)]
         return self._finish(decide(dataclasses.replace(self._evidence, extra=extra)))
 
     def _call_rejected(self, observer: Observer, trial: Trial, call: Call, failure: Failure) -> None:
@@ -96,13 +107,15 @@ class ProgramRuns:
         seen = observer.observe(call, trial.seed)
         rejection = f"eager raises {headline(failure)}"
         ending = "so does the captured program" if seen.error else "the captured program answers"
-        self._evidence.extra.append(Ruling(Check(trial.name, CheckStatus.NOTED, f"{rejection}; {ending}")))
+        check = Check(trial.name, CheckStatus.NOTED, f"{rejection}; {ending}")
+        caveats = [] if seen.error else [Caveat("missing_error", f"on {trial.name}, {check.detail}")]
+        self._evidence.extra.append(Ruling(check, caveats=caveats))
 
     def conclude(self, copies: Copies) -> Outcome:
         """Call this with the program released: it makes more copies of the model."""
         evidence = self._evidence
         self._progress(Stage.JUDGE)
-        doubts = open_mismatches(evidence)
+        doubts = open_mismatches(evidence) or effects_differ(evidence)
         answered = [trial for trial, seen in evidence.run.items() if not seen.failure]
         if doubts and len(answered) < len(evidence.run):
             # A call that the program refused has moved eager's state on, but not the program's.
@@ -113,20 +126,25 @@ class ProgramRuns:
         if self._constant:
             self._rule_on_constants()
         reference = {trial: evidence.reference.run[trial] for trial in answered}
+        if effects_differ(evidence):
+            self._inquire("side effects", lambda: excuse_effects(self._eager, reference, evidence.witnesses))
         for name, inquire in inquiries(self._eager, copies, reference, evidence.traits.redraws, evidence.witnesses):
             first = next(iter(open_mismatches(evidence)), None)
             if first is None or not self._may_be_explained(first.kind):
                 break
-            self._progress(Stage.EAGER, self.standing(name, "the process did not survive it"))
-            try:
-                inquire()
-            except Exception as error:
-                raise_if_shortage(error)
-                detail = headline(describe_error(error, Stage.EAGER))
-                evidence.witnesses.checks.append(Check(name, CheckStatus.SKIPPED, detail))
-            self._progress(Stage.JUDGE)
-            evidence.rulings.clear()
+            self._inquire(name, inquire)
         return decide(evidence)
+
+    def _inquire(self, name: str, inquire: Callable[[], object]) -> None:
+        self._progress(Stage.EAGER, self.standing(name, "the process did not survive it"))
+        try:
+            inquire()
+        except Exception as error:
+            raise_if_shortage(error)
+            detail = headline(describe_error(error, Stage.EAGER))
+            self._evidence.witnesses.checks.append(Check(name, CheckStatus.SKIPPED, detail))
+        self._progress(Stage.JUDGE)
+        self._evidence.rulings.clear()
 
     def _rule_on_constants(self) -> None:
         evidence = self._evidence
@@ -180,7 +198,7 @@ def check_reloading(
         raise_if_shortage(raised)
         error = raised
     if error:
-        return Ruling(Check(_RELOADING, CheckStatus.FAILED, headline(describe_error(error, Stage.RUN))))
+        return _not_reloaded(Check(_RELOADING, CheckStatus.FAILED, headline(describe_error(error, Stage.RUN))))
     found = next(mismatches(before.output, loaded.output), None)
     if found is None:
         return Ruling(Check(_RELOADING, CheckStatus.PASSED))
@@ -191,8 +209,11 @@ def check_reloading(
     if now.error or any(mismatches(before.output, now.output)):
         return Ruling(Check(_RELOADING, CheckStatus.NOTED, "it loads and runs; its state has moved on since"))
     check = Check(_RELOADING, CheckStatus.FAILED, explain(found), found, evidence.inputs[trial])
-    silent = found.kind in ("values", "shape", "dtype")
+    if found.kind not in ("values", "shape", "dtype"):
+        return _not_reloaded(check)
     symptom = Symptom(SymptomKind.DIFFERS, occasion=Occasion.RELOADED, mismatch=found)
-    return Ruling(
-        check, Verdict.FRAGILE if silent else None, f"once saved and loaded, {explain(found)}", symptom=symptom
-    )
+    return Ruling(check, Verdict.FRAGILE, f"once saved and loaded, {explain(found)}", symptom=symptom)
+
+
+def _not_reloaded(check: Check) -> Ruling:
+    return Ruling(check, caveats=[Caveat("save_load", f"{_RELOADING} failed: {check.detail}")])

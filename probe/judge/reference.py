@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -10,15 +11,17 @@ from typing import Any
 
 import torch
 
-from ..contract import Device, Failure, Mismatch, Progress, Scenario, Stage
+from ..contract import Caveat, Device, Failure, Mismatch, Progress, Scenario, Stage
 from ..models.copies import Copies, Copy
 from ..models.subject import NotAvailableError
-from ..models.trials import Origin, Trial
+from ..models.trials import Origin, Trial, with_losses
 from ..shortages import GPU_FULL, shortage_behind
 from .compare import mismatches
+from .effects import python_state
 from .observe import Observation, Observer
-from .snapshot import Snapshot
+from .snapshot import Snapshot, is_blank, take
 from .state import State, fingerprints, model_state
+from .zero_weights import hidden_branches
 
 Run = dict[Trial, Observation]
 
@@ -40,6 +43,10 @@ class Reference:
     out_of_domain: list[Trial] = field(default_factory=list)
     # How two fresh runs with equal seeds differ, if they do.
     unrepeatable: Mismatch | None = None
+    # Whether its arguments show the work of a model that returns nothing.
+    writes_to_arguments: bool = False
+    # The blind spots of the model itself.
+    caveats: list[Caveat] = field(default_factory=list)
 
 
 class Eager:
@@ -51,21 +58,23 @@ class Eager:
         self.written: set[str] = set()
         self._first_state: Snapshot = {}
 
-    def observer(self, function: Callable[..., Any], state: State) -> Observer:
-        """Makes calls as they were made on eager."""
-        return Observer(function, state, self.written, self.train, self.input_gradients, self._first_state)
+    def observer(self, function: Callable[..., Any], state: State, made: Copy | None = None) -> Observer:
+        """Makes calls as they were made on eager. With `made`, it also records side effects and shared memory."""
+        # TorchScript works on a copy of the attributes.
+        is_scripted = type(function).__name__ == "RecursiveScriptModule"
+        python = made and functools.partial(python_state, function if is_scripted else made.model, made.modules)
+        return Observer(function, state, self.written, self.train, self.input_gradients, self._first_state, python)
 
     def record(self) -> Reference:
-        screened = None
+        screened, reference = None, Reference()
         if self.input_gradients:
             # A model that writes to its input, or reads it with numpy, cannot have it require a gradient.
             with contextlib.suppress(EagerError):
-                screened = self._screen()
+                screened = self._screen(reference)
         if screened is None:
             self.input_gradients = False
-            screened = self._screen()
+            screened = self._screen(reference)
         example = next(iter(screened))
-        reference = Reference()
         for trial, seen in screened.items():
             if seen.failure:
                 reference.rejected[trial] = seen.failure
@@ -88,7 +97,7 @@ class Eager:
             reference.run = repeat
         return reference
 
-    def _screen(self) -> Run:
+    def _screen(self, reference: Reference) -> Run:
         """Tries every call, to learn which of them eager accepts and which parameters it writes to."""
         unsafe = self._rejected_on_the_cpu()
         made = self._fresh()
@@ -103,6 +112,11 @@ class Eager:
         if self.train and not any(isinstance(item, torch.Tensor) and item.any() for item in example.gradients.values()):
             raise NotAvailableError("no output has a gradient, so there is nothing to train")
         self.written = {name for name, mark in fingerprints(state()).items() if before.get(name, mark) != mark}
+        spare = made.plan.spare
+        if all(map(is_blank, example.output.values())):
+            unused = {**take(spare.args, "args"), **take(spare.kwargs, "kwargs")}
+            reference.writes_to_arguments = any(mismatches(unused, example.arguments))
+        reference.caveats = hidden_branches(state(), lambda: made.model(*spare.args, **spare.kwargs))
         return run
 
     def _rejected_on_the_cpu(self) -> Run:
@@ -150,15 +164,17 @@ class Eager:
         *,
         screening: bool = False,
     ) -> Run:
-        observer = self.observer(made.model, model_state(made))
+        observer = self.observer(made.model, model_state(made), None if screening else made)
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         run: Run = {}
         started, patience = time.process_time(), 0.0
-        for trial in [trial for trial in trials if trial.seed in calls]:
+        waiting = [trial for trial in trials if trial.seed in calls]
+        while waiting:
+            trial = waiting.pop(0)
             limit = patience if screening and trial.origin is Origin.GENERATED else 0
             try:
-                seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit)
+                seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit, trial.loss)
             except Exception as error:
                 # A call that we made up may ask for more than the card has.
                 if not (limit and shortage_behind(error) is GPU_FULL):
@@ -166,6 +182,8 @@ class Eager:
                 seen = Observation(error=error)
             if seen.error and screening and not run:
                 raise EagerError from seen.error
+            if screening and not run:
+                waiting = with_losses(waiting, list(seen.differentiable))
             patience = patience or 1 + _PATIENCE * (time.process_time() - started)
             seen.settle(Stage.EAGER)
             self._first_state = self._first_state or seen.state

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import math
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -123,6 +124,19 @@ def _add_tensor(table: Snapshot, tensor: Any, path: str, above: tuple[int, ...])
                     raise
                 # One that escaped from vmap or functionalization has no memory of its own.
                 table[path] = Opaque("tensor without values")
+
+
+def is_all_nan(item: Any) -> bool:
+    if not isinstance(item, torch.Tensor):
+        return isinstance(item, float) and math.isnan(item)
+    is_float = item.is_floating_point() or item.is_complex()
+    return bool(is_float and item.numel() and (item if item.element_size() > 1 else item.float()).isnan().all())
+
+
+def is_blank(item: Any) -> bool:
+    """Whether any program that gets the structure right would agree with it."""
+    is_empty = isinstance(item, torch.Tensor) and not item.numel()
+    return item is None or isinstance(item, (Container, Opaque)) or is_empty or is_all_nan(item)
 
 
 def flattened(output: Snapshot, like: Snapshot | None = None) -> Snapshot:

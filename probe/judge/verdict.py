@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
 
-from ..contract import Check, CheckStatus, Failure, Fault, GraphBreak, Mismatch, Outcome, Symptom, SymptomKind, Verdict
+from ..contract import (
+    Caveat,
+    Check,
+    CheckStatus,
+    Failure,
+    Fault,
+    GraphBreak,
+    Mismatch,
+    Outcome,
+    Symptom,
+    SymptomKind,
+    Verdict,
+)
 from ..contract.backends import Traits
 from ..failures import headline
 from ..models.trials import Origin, Promise, Trial
+from . import caveats
 from .compare import explain, mismatches
 from .eager_reruns import Witnesses
+from .effects import lost_or_doubled
+from .memory import newly_shared
 from .observe import Observation
 from .reference import Reference, Run
-from .snapshot import Snapshot, flattened
+from .snapshot import Snapshot, flattened, is_all_nan, is_blank
 
 # When checks disagree, the earliest of these decides.
 _GRAVITY = (Verdict.WRONG, Verdict.FRAGILE, Verdict.FAIL, Verdict.UNVERIFIED)
@@ -37,6 +52,8 @@ class Evidence:
     extra: list[Ruling] = field(default_factory=list)
     # Comparing large outputs takes a while. Clear this whenever the reference or the witnesses change.
     rulings: dict[Trial, Ruling] = field(default_factory=dict)
+    # Of the model itself, whatever the backend.
+    blind_spots: list[Caveat] = field(default_factory=list)
 
     def on_calls(self) -> list[Ruling]:
         for trial in self.run.keys() - self.rulings.keys():
@@ -52,10 +69,20 @@ class Ruling:
     error: Failure | None = None
     fault: Fault | None = None
     symptom: Symptom | None = None
+    caveats: list[Caveat] = field(default_factory=list)
 
 
 def decide(evidence: Evidence) -> Outcome:
     rulings = [*evidence.on_calls(), *_on_eager(evidence), *_on_sizes(evidence), *evidence.extra]
+    outcome = _outcome(evidence, rulings)
+    found = [caveat for ruling in rulings for caveat in ruling.caveats]
+    if not evidence.traits.just_in_time:
+        found += caveats.of_dropped_effects(evidence.reference.run, evidence.run)
+    outcome.caveats = caveats.one_of_each_kind(found)
+    return outcome
+
+
+def _outcome(evidence: Evidence, rulings: list[Ruling]) -> Outcome:
     checks = [ruling.check for ruling in rulings] + evidence.witnesses.checks
     against = [ruling for ruling in rulings if ruling.verdict]
     if against:
@@ -82,6 +109,41 @@ def open_mismatches(evidence: Evidence) -> list[Mismatch]:
     return [check.mismatch for check in failed if check.mismatch]
 
 
+def effects_differ(evidence: Evidence) -> bool:
+    """Before anything excuses them."""
+    pairs = [(evidence.reference.run[trial].effects, seen.effects) for trial, seen in evidence.run.items()]
+    return evidence.traits.just_in_time and any(
+        any(lost_or_doubled(eager, captured)) for eager, captured in pairs if eager and captured
+    )
+
+
+def _differences(evidence: Evidence, trial: Trial, seen: Observation) -> Iterator[Mismatch]:
+    """The most telling first."""
+    eager, traits, witnesses = evidence.reference.run[trial], evidence.traits, evidence.witnesses.of(trial)
+    if traits.flat_outputs:
+        yield from mismatches(flattened(eager.output), flattened(seen.output, like=eager.output), witnesses)
+        yield from mismatches(eager.arguments, seen.arguments, witnesses)
+        return
+    yield from mismatches({**eager.output, **eager.arguments, **eager.state}, seen.values, witnesses)
+    # Outside training, only torch.compile promises to keep a graph that the model itself asked for.
+    if eager.gradients or traits.just_in_time:
+        yield from lost_gradients(eager, seen, witnesses)
+    if eager.effects and seen.effects and (unsteady := evidence.witnesses.unsteady) is not None:
+        yield from lost_or_doubled(eager.effects, seen.effects, unsteady | evidence.witnesses.on_purpose, witnesses)
+    yield from newly_shared(eager.shared, seen.shared)
+
+
+def lost_gradients(eager: Observation, seen: Observation, witnesses: Sequence[Snapshot] = ()) -> Iterator[Mismatch]:
+    for path, is_sure in eager.differentiable.items():
+        if is_sure and path not in seen.differentiable:
+            yield Mismatch(path, "requires_grad", "True", "False")
+    yield from mismatches(eager.gradients, seen.gradients, witnesses)
+    # An optimiser passes over None. On zeros it applies momentum and weight decay.
+    for path in seen.gradients:
+        if path in eager.no_gradient and path not in seen.no_gradient:
+            yield Mismatch(path, "type", "None", "zeros")
+
+
 def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     first = trial is next(iter(evidence.run))
     if seen.failure:
@@ -89,14 +151,8 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     if evidence.reference.unrepeatable:
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, "ran, but eager does not repeat"))
     eager = evidence.reference.run[trial]
-    witnesses = evidence.witnesses.of(trial)
-    expected, got = eager.values, seen.values
-    if evidence.traits.flat_outputs:
-        expected, got = flattened(eager.output), flattened(seen.output, like=eager.output)
-        expected.update(eager.arguments)
-        got.update(seen.arguments)
     random = dropped = None
-    for found in mismatches(expected, got, witnesses):
+    for found in _differences(evidence, trial, seen):
         if found.path in evidence.witnesses.random_paths and found.kind in ("values", "shape"):
             random = random or found
         elif _cannot_be_written(evidence.traits, eager, found.path):
@@ -105,7 +161,9 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
             summary = explain(found) if first else f"on {_label(trial)}, {explain(found)}"
             check = Check(trial.name, CheckStatus.FAILED, explain(found), found, evidence.inputs.get(trial, []))
             symptom = Symptom(SymptomKind.DIFFERS, occasion=trial.occasion, mismatch=found)
-            return Ruling(check, Verdict.WRONG if first else Verdict.FRAGILE, summary, symptom=symptom)
+            # Shared memory does its harm later, at the caller's next write.
+            is_wrong = first and found.kind != "memory"
+            return Ruling(check, Verdict.WRONG if is_wrong else Verdict.FRAGILE, summary, symptom=symptom)
     if random:
         summary = f"{random.path} depends on random numbers, which this backend draws in its own way"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
@@ -113,9 +171,18 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
         summary = "nothing was captured: the call ran eagerly"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     detail = f"eager also writes to {dropped.path}, which this format has no way to do" if dropped else ""
+    noted = list(caveats.of_equal_outputs(eager, seen, flat=evidence.traits.flat_outputs))
+    # An exported program hands the new cache back, which is how it is meant to be used.
+    noted += [Caveat("side_effects", detail)] * bool(dropped and not dropped.path.startswith(eager.handed_back))
+    if eager.effects and seen.effects:
+        for found in lost_or_doubled(eager.effects, seen.effects) if evidence.witnesses.on_purpose else ():
+            if found.path in evidence.witnesses.on_purpose and found.path in eager.effects.paths:
+                text = f"the model asks whether it is being compiled, and so {explain(found)}"
+                noted += [Caveat("side_effects", text)] * (not first)
     if trial in evidence.uncaptured:
         detail = "no graph ran for this call"
-    return Ruling(Check(trial.name, CheckStatus.PASSED, detail))
+    noted = noted if first else [Caveat(item.kind, f"on {_label(trial)}, {item.text}") for item in noted]
+    return Ruling(Check(trial.name, CheckStatus.PASSED, detail), caveats=noted)
 
 
 def _label(trial: Trial) -> str:
@@ -137,7 +204,9 @@ def _on_error(traits: Traits, trial: Trial, failure: Failure) -> Ruling:
         return Ruling(failed, Verdict.FAIL, summary, failure, symptom=symptom)
     if trial.promise is Promise.SAME_SHAPES or traits.just_in_time:
         return Ruling(failed, Verdict.FRAGILE, f"raises on {_label(trial)}: {line}", failure, symptom=symptom)
-    return Ruling(Check(trial.name, CheckStatus.REFUSED, line))
+    # Nobody asked for the shapes that we made up.
+    noted = [Caveat("refused_inputs", f"the program refuses {trial.name}: {line}")] * (trial.origin is Origin.GIVEN)
+    return Ruling(Check(trial.name, CheckStatus.REFUSED, line), caveats=noted)
 
 
 def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
@@ -148,19 +217,39 @@ def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
             Check("eager repeats", CheckStatus.FAILED, summary, found), Verdict.UNVERIFIED, summary, fault=Fault.MODEL
         )
     else:
-        yield Ruling(Check("eager repeats", CheckStatus.PASSED))
+        yield Ruling(Check("eager repeats", CheckStatus.PASSED), caveats=evidence.blind_spots)
     example = next(iter(reference.run.values()))
     if _says_nothing(example.gradients):
         summary = "captured, but eager's gradients are all NaN, so there is nothing to compare"
         yield Ruling(Check("gradients", CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary, fault=Fault.MODEL)
-    elif _says_nothing(example.output):
-        yield Ruling(Check("NaN", CheckStatus.NOTED, "eager's own output is all NaN, so agreeing with it says little"))
+    elif blank := _blank_outputs(evidence):
+        summary = f"captured, but eager's outputs are {blank}, so there is nothing to compare"
+        yield Ruling(Check("outputs", CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary, fault=Fault.MODEL)
     for trial, failure in reference.rejected.items():
         if trial.origin is not Origin.GIVEN:
             detail = f"eager rejects it: {headline(failure)}"
             yield Ruling(Check(trial.name, CheckStatus.SKIPPED, detail))
     for trial in reference.out_of_domain:
         yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "eager gives NaN or infinity for it"))
+
+
+def _blank_outputs(evidence: Evidence) -> str | None:
+    """On the user's own calls, as those that we made up are no check of theirs."""
+    reference = evidence.reference
+    own = [seen for trial, seen in reference.run.items() if trial.origin is not Origin.GENERATED]
+    outputs = [item for seen in own for item in seen.output.values()]
+    if not all(map(is_blank, outputs)):
+        return None
+    if any(map(is_all_nan, outputs)):
+        return "all NaN"
+    traits, calls = evidence.traits, list(reference.run.values())
+    is_at_work = (
+        reference.writes_to_arguments
+        or any(any(mismatches(calls[0].state, seen.state)) for seen in calls[1:])
+        or any(any(mismatches(calls[0].arguments, seen.arguments)) for seen in own[1:2])
+        or (traits.just_in_time and any(seen.effects and seen.effects.paths for seen in own))
+    )
+    return None if is_at_work and not traits.flat_outputs else "empty"
 
 
 def _says_nothing(values: Snapshot) -> bool:

@@ -93,7 +93,7 @@ class Copies:
             self._collect()
         self.recipe = subject.recipe
         scenario = self.request.scenario
-        plan = plan_trials(subject, dynamic=scenario is Scenario.DYNAMIC, is_script=self._script is not None)
+        plan = plan_trials(subject, scenario, is_script=self._script is not None)
         made = Copy(subject.model, self._script.modules() if self._script else [], plan, subject.weightless)
         notes = [
             *plan.adaptations,

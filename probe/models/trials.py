@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..contract import Occasion
+from ..contract import Occasion, Scenario
 from .made_up_inputs import is_transformers_model, padded_call, with_new_values
 from .seeds import seed_all
 from .signatures import describe, outline
@@ -15,6 +16,7 @@ from .subject import Call, NotAvailableError, Subject
 _INPUT_SEED = 1
 # Two more shapes tell a program that is compiled for each size from one that met a single guard.
 _SIZES_WANTED = 2
+_MOST_LOSSES = 4
 
 
 class Origin(enum.Enum):
@@ -42,6 +44,8 @@ class Trial:
     promise: Promise = Promise.NONE
     # The values of the symbolic sizes, where the call is within them.
     sizes: tuple[int, ...] | None = None
+    # The path of the one output that the loss is taken from, once eager has shown which there are.
+    loss: str = ""
 
 
 @dataclass
@@ -55,13 +59,14 @@ class Plan:
     adaptations: list[str]
 
 
-def plan_trials(subject: Subject, *, dynamic: bool, is_script: bool) -> Plan:
+def plan_trials(subject: Subject, scenario: Scenario, *, is_script: bool) -> Plan:
     """Makes every call now, so that what a model or a backend does later cannot change its inputs."""
 
     def example() -> Call:
         seed_all(_INPUT_SEED)
         return subject.inputs()
 
+    dynamic = scenario is Scenario.DYNAMIC
     captured_on, spare = example(), example()
     calls = [
         (Trial("example", Origin.EXAMPLE, Occasion.EXAMPLE), example()),
@@ -80,6 +85,8 @@ def plan_trials(subject: Subject, *, dynamic: bool, is_script: bool) -> Plan:
     for name, far in (("new values", False), ("distant values", True)):
         if refilled := with_new_values(subject.model, captured_on, far=far):
             calls.append((Trial(name, occasion=Occasion.OTHER_VALUES), refilled))
+    if scenario is Scenario.TRAIN:
+        calls += [(Trial("one output", occasion=Occasion.ONE_OUTPUT), example()) for _ in range(_MOST_LOSSES)]
 
     symbolic, adaptations, first = None, [], captured_on
     if dynamic:
@@ -100,6 +107,18 @@ def plan_trials(subject: Subject, *, dynamic: bool, is_script: bool) -> Plan:
             promise = Promise.SAME_SHAPES
         trials[replace(trial, seed=100 + index, promise=promise, sizes=sizes)] = call
     return Plan(captured_on, spare, trials, symbolic, adaptations)
+
+
+def with_losses(trials: Sequence[Trial], outputs: Sequence[str]) -> list[Trial]:
+    """Gives each trial that waits for one an output of its own: the first few, and the last. The rest are dropped."""
+    paths = iter(dict.fromkeys([*outputs[: _MOST_LOSSES - 1], outputs[-1]]) if len(outputs) > 1 else ())
+    found = []
+    for trial in trials:
+        if trial.occasion is not Occasion.ONE_OUTPUT:
+            found.append(trial)
+        elif path := next(paths, None):
+            found.append(replace(trial, name=f"a loss from {path} alone", loss=path))
+    return found
 
 
 def _symbolic(subject: Subject, example: Call, calls: list[Call]) -> Symbolic:

@@ -83,9 +83,33 @@ def test_a_weight_in_a_global_has_its_gradient_compared(bench):
     assert_verdict(bench.run(dropped, "aot_eager", "train"), "wrong", "grad weight")
 
 
-def test_a_program_without_a_backward_pass_fails_in_training(bench):
+def test_a_program_whose_output_loses_requires_grad_is_wrong(bench):
     source = script("def model(x): return (x.detach() if isinstance(x, torch.fx.Proxy) else x) * 2")
-    assert_verdict(bench.run(source, "fx", "train"), "fail", "backward() raises")
+    assert_verdict(bench.run(source, "fx", "train"), "wrong", "output has requires_grad False")
+
+
+HEADS = """
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second, self.unused = nn.Linear(4, 2), nn.Linear(4, 2), nn.Linear(4, 2)
+        def forward(self, x):
+            return {"b": self.first(x), "a": self.second(x)}
+    model = Heads()
+"""
+
+
+def test_zeros_for_the_gradient_of_a_head_that_the_loss_leaves_out_are_fragile(bench):
+    words = "on a loss from output.b alone, grad second.weight is zeros, where eager has None"
+    assert_verdict(bench.run(script(HEADS), "aot_eager", "train"), "fragile", words)
+    outcome = bench.run(script(HEADS), "dynamo", "train")
+    assert_verdict(outcome, "pass")
+    assert check(outcome, "a loss from output.a alone").status == "passed"
+
+
+def test_a_parameter_that_nothing_uses_has_no_gradient_on_either_side(bench):
+    source = script(HEADS.replace('{"b": self.first(x), "a": self.second(x)}', "self.first(x)"))
+    assert_verdict(bench.run(source, "aot_eager", "train"), "pass")
 
 
 def test_gradients_that_are_all_nan_verify_nothing(bench):

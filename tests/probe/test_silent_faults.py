@@ -197,10 +197,11 @@ def test_a_backend_that_may_draw_in_its_own_way_must_still_draw(bench):
     assert_verdict(bench.run(script("def model(x): return x + torch.randn_like(x)"), "onnx_legacy"), "unverified")
 
 
-def test_an_output_that_is_all_nan_is_pointed_out(bench):
-    outcome = bench.run(script("def model(x): return (-x).log()"), "fx")
-    assert_verdict(outcome, "pass")
-    assert check(outcome, "NaN").status == "noted"
+@pytest.mark.parametrize(("output", "words"), [("(-x).log()", "all NaN"), ("x[:0] * 2, None", "empty")])
+def test_outputs_that_hold_nothing_verify_nothing(bench, output, words):
+    outcome = bench.run(script(f"def model(x): return {output}"), "fx")
+    assert_verdict(outcome, "unverified", words)
+    assert outcome.fault == "model"
 
 
 def test_a_made_up_input_on_which_eager_never_ends_is_left_out(bench):
