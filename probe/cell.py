@@ -12,6 +12,7 @@ import torch
 from . import devices, locations, shortages
 from .backends.base import CannotRunError, Strategy, Task, UnwrittenError
 from .contract import (
+    Caveat,
     CellRequest,
     Check,
     CheckStatus,
@@ -67,6 +68,7 @@ class Cell:
         self._record = Record(progress)
         self._copies: Copies | None = None
         self._adaptations: list[str] = []
+        self._caveats: list[Caveat] = []
         self._readers: list[Callable[[], Graph]] = []
         self._graphs: list[Graph] = []
         self._runs: ProgramRuns | None = None
@@ -145,6 +147,7 @@ class Cell:
             self._record.our_time,
             list(plan.calls.values()),
             {item.dtype for item in outputs if isinstance(item, torch.Tensor)},
+            self._caveats,
         )
         self.before_capture(task)
         return made, task
@@ -230,6 +233,7 @@ class Cell:
     def _finish(self, outcome: Outcome) -> Outcome:
         copies = self._copies
         outcome.adaptations = list(dict.fromkeys([*(copies.adaptations if copies else ()), *self._adaptations]))
+        outcome.caveats = list(dict.fromkeys([*outcome.caveats, *self._caveats]))
         outcome.recipe = copies.recipe if copies else None
         outcome.graphs = list(self._graphs)
         outcome.warnings = list(self._record.warnings)
