@@ -7,14 +7,14 @@ import dataclasses
 import torch
 
 from ..contract import Device, Fault, Graph
-from ..models.signatures import outline
+from ..models.signatures import describe, outline
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors
 from . import needs, strategy_of
 from .base import RefusedCallError, Task
 from .code import Code, new_file
 from .export import export, exporter_call
-from .toolchain import use_toolkit, without_precompiled_headers
+from .toolchain import set_fallback_random, use_toolkit, without_precompiled_headers
 
 _UNCHECKED = "without that, the program takes any shape for the one it was compiled for, and reads out of bounds"
 
@@ -25,6 +25,14 @@ def _has_packages() -> bool:
 
 def compile_ahead(task: Task, code: Code) -> None:
     code.then(lambda it: without_precompiled_headers())
+    set_fallback_random(code)
+
+    def note_unchecked(call: Call, error: Exception) -> None:
+        if _is_another_shape(task, call):
+            text = f"{describe(call)} is refused only because canitrace has inputs checked; {_UNCHECKED}"
+            task.note("unchecked_inputs", text)
+
+    code.on_refusal.append(note_unchecked)
     if not _has_packages():
         _as_library(task, code)
         return
@@ -40,8 +48,8 @@ def compile_ahead(task: Task, code: Code) -> None:
 
 
 def _as_library(task: Task, code: Code) -> None:
-    if code.options:
-        raise NotAvailableError(f"torch {torch.__version__} has no {min(code.options)} in aot_compile", Fault.BACKEND)
+    if lacked := code.options.keys() - {"fallback_random"}:
+        raise NotAvailableError(f"torch {torch.__version__} has no {min(lacked)} in aot_compile", Fault.BACKEND)
     code.add("from torch._export import aot_compile, aot_load")
     call = exporter_call(task, code, "aot_compile", needs.feature("torch._export", "aot_compile"), "kwargs")
     code.add(f"library = {call}")
@@ -50,10 +58,14 @@ def _as_library(task: Task, code: Code) -> None:
     code.then(lambda it: task.adaptations.append(f"a wrapper checks the inputs; {_UNCHECKED}"))
 
     def guard(call: Call) -> None:
-        if _shapes(call) != _shapes(task.example) and not (task.symbolic and task.symbolic.covers(task.example, call)):
+        if _is_another_shape(task, call):
             raise RefusedCallError("the library was compiled for other shapes")
 
     code.guards.append(guard)
+
+
+def _is_another_shape(task: Task, call: Call) -> bool:
+    return _shapes(call) != _shapes(task.example) and not (task.symbolic and task.symbolic.covers(task.example, call))
 
 
 def _shapes(call: Call) -> list[object]:

@@ -35,6 +35,11 @@ class Task:
     # Where the stock call would do otherwise than ours, on this model and these calls.
     caveats: list[Caveat] = field(default_factory=list)
 
+    def note(self, kind: str, text: str) -> None:
+        """The first caveat of a kind stands for the rest."""
+        if all(caveat.kind != kind for caveat in self.caveats):
+            self.caveats.append(Caveat(kind, text))
+
     def read_now(self, read: Callable[[], Graph]) -> None:
         """For a graph that is about to change. An error is kept for later: it must not look like the backend's."""
         try:

@@ -50,6 +50,8 @@ class Code:
         self.state: Callable[[Any], dict[str, Any]] | None = None
         # Each raises RefusedCallError for a call that the lines have no way to pass on.
         self.guards: list[Callable[[Call], None]] = []
+        # Each is told of a call that the program, or a guard, has raised on.
+        self.on_refusal: list[Callable[[Call, Exception], None]] = []
         self.program = Program()
         self._task = task
         self._steps = [_Step([])]
@@ -115,11 +117,16 @@ class Code:
 
     def _guarded(self, program: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
-            for guard in self.guards:
-                guard(Call(args, kwargs))
-            return program(*args, **kwargs)
+            try:
+                for guard in self.guards:
+                    guard(Call(args, kwargs))
+                return program(*args, **kwargs)
+            except Exception as error:
+                for watcher in self.on_refusal:
+                    watcher(Call(args, kwargs), error)
+                raise
 
-        return run if self.guards else program
+        return run if self.guards or self.on_refusal else program
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ from ..source.places import places_in
 from ..tracebacks import chain, text_of
 from .base import Program, Task
 from .code import Code, defining, program_that
-from .toolchain import FEW_OPERATORS, without_precompiled_headers
+from .toolchain import FEW_OPERATORS, set_fallback_random, without_precompiled_headers
 
 
 def _compile(task: Task, code: Code, **ours: Any) -> None:
@@ -30,15 +30,17 @@ def _compile(task: Task, code: Code, **ours: Any) -> None:
     if not {**ours, **code.options}.get("fullgraph"):
         code.add("torch._logging.set_logs(graph_breaks=True)")
         code.then(lambda it: _record_breaks(code.program.breaks))
-    if task.calls > config.cache_size_limit and not code.options.get("recompile_limit"):
+    limit = None if code.options.get("recompile_limit") else config.cache_size_limit
+    if limit is not None and task.calls > limit:
         code.add(f"torch._dynamo.config.cache_size_limit = {task.calls}")
         task.adaptations.append(f"dynamo's limit on recompiles is raised to {task.calls}, the number of calls")
+    set_fallback_random(code)
     if config.suppress_errors:
         code.add("torch._dynamo.config.suppress_errors = False")
         task.adaptations.append("dynamo's suppress_errors is turned off, because it hides a fall back to eager")
     call = bracketed("torch.compile(", [code.model, *code.keywords("torch.compile", **ours)], ")")
     name = "compiled" if task.symbolic else "program"
-    code.add(f"{name} = {call}", around=lambda: _counting(task, code.program, code.row.needs_compiler))
+    code.add(f"{name} = {call}", around=lambda: _counting(task, code.program, code.row.needs_compiler, limit))
     code.state = lambda it: {}
     if task.symbolic:
         places = places_in(task.example)
@@ -59,9 +61,11 @@ inductor = functools.partial(_compile, backend="inductor", fullgraph=True)
 
 
 @contextlib.contextmanager
-def _counting(task: Task, program: Program, is_inductor: bool) -> Iterator[None]:
+def _counting(task: Task, program: Program, is_inductor: bool, limit: int | None) -> Iterator[None]:
     """Watches the compiler that torch.compile picks in here, and none that the model or torch.cond picks later."""
     optimize, finished_a_call = torch._dynamo.optimize, False
+    # The count of compiles as each call began.
+    counts: list[int] = []
 
     def watching(backend: Any, *args: Any, **kwargs: Any) -> Any:
         compiler = type(backend).__call__
@@ -85,6 +89,11 @@ def _counting(task: Task, program: Program, is_inductor: bool) -> Iterator[None]
                 compiled.__self__.real_recompile()
                 compiled = compiled.__self__.forward
             program.compiles += 1
+            if limit is not None and task.calls > limit and len(set(counts)) > limit:
+                text = (
+                    f"these calls pass dynamo's usual limit of {limit} compiles, after which it runs eagerly or raises"
+                )
+                task.note("recompile_limit", text)
 
             def run(*inputs: Any) -> Any:
                 program.runs += operators > 0
@@ -101,6 +110,7 @@ def _counting(task: Task, program: Program, is_inductor: bool) -> Iterator[None]
     def before_call(call: Call) -> None:
         nonlocal finished_a_call
         finished_a_call = program.runs > 0
+        counts.append(program.compiles)
 
     program.before_call = before_call
     with mock.patch.object(torch._dynamo, "optimize", watching):

@@ -72,6 +72,15 @@ def lower(task: Task, code: Code) -> None:
         ),
     ]
 
+    def note_strides(call: Call) -> None:
+        if path := next(
+            (path for path, item in call_tensors(call).items() if is_dense(item) and not item.is_contiguous()), None
+        ):
+            text = f"{path} is made contiguous first. Given it as it is, the runtime may misread it without a word"
+            task.note("unchecked_inputs", text)
+
+    code.guards.append(note_strides)
+
 
 def _as_inputs(task: Task, code: Code) -> list[str]:
     """Sets `tensors`. Some releases read an input whatever its strides say, and abort on one with no dimension."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import weakref
 from collections.abc import Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -19,6 +22,8 @@ from ..source.literals import bracketed, literal
 from . import needs
 from .base import RefusedCallError, Task
 from .code import Code, program_that
+
+_HAD_CACHE_ON: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def trace(task: Task, code: Code) -> None:
@@ -63,6 +68,7 @@ def trace_with_transformers(task: Task, code: Code) -> None:
     options = [f"input_names={literal(list(_given(task.model, task.example)))}"]
     options += code.keywords("transformers.utils.fx.symbolic_trace", **ours)
     code.add("from transformers.utils.fx import symbolic_trace")
+    code.then(lambda it: _note_lost_cache(task))
     code.add(bracketed("traced = symbolic_trace(", [code.model, *options], ")"))
     code.then(lambda it: task.read_later(read_symbolic, it.traced, _given(task.model, clone_call(task.example))))
     code.state = lambda it: module_state(it.traced)
@@ -71,6 +77,17 @@ def trace_with_transformers(task: Task, code: Code) -> None:
         *[f"kwargs.update(zip({literal(names)}, args))"] * bool(names),
         "return traced(**{name: value for name, value in kwargs.items() if value is not None})",
     )
+
+
+def _note_lost_cache(task: Task) -> None:
+    """An encoder's config may have `use_cache` too, so the model is asked."""
+    if task.model not in _HAD_CACHE_ON:
+        return
+    call = clone_call(task.example)
+    with task.our_time(), contextlib.suppress(Exception), mock.patch.object(task.model.config, "use_cache", True):
+        if task.model(*call.args, **call.kwargs).past_key_values is not None:
+            text = "the tracer turns the model's use_cache off without a word, so the program returns no cache"
+            task.note("dropped_cache", text)
 
 
 def _is_listed(model: Any) -> bool:
@@ -106,4 +123,5 @@ def turn_cache_off(model: Any, example: Call) -> list[str]:
     if "past_key_values" in _given(model, example) or not getattr(model.config, "use_cache", False):
         return []
     model.config.use_cache = False
+    _HAD_CACHE_ON.add(model)
     return ["config.use_cache is set to False, for eager too, because the tracer sets it without asking"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..contract import Caveat, Device, Fault
+from ..contract import Device, Fault
 from ..graphs.onnx import read_onnx
 from ..models.signatures import signature
 from ..models.subject import NotAvailableError
@@ -74,7 +74,7 @@ def _note_another_opset(task: Task, code: Code, made: int | None) -> None:
     """The exporter only logs that it could not convert the model."""
     if made and (asked := code.options.get("opset_version")) and made != asked:
         text = f"the exporter could not convert the model to opset {asked}, so the file that was checked has {made}"
-        task.caveats.append(Caveat("opset", text))
+        task.note("opset", text)
 
 
 def through_torchscript(task: Task, code: Code) -> None:
@@ -118,6 +118,7 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
     providers = ['"CPUExecutionProvider"']
     if task.device is Device.CUDA and _has_cuda_provider():
         providers.insert(0, '("CUDAExecutionProvider", {"use_tf32": 0})')
+        code.then(lambda it: _note_tf32(task, it.file))
     elif task.device is Device.CUDA:
         note = "this onnxruntime has no CUDA provider, so the exported model runs on the CPU"
         code.then(lambda it: task.adaptations.append(note))
@@ -137,6 +138,12 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
         _RUN_IN_BFLOAT16 if in_bfloat16 else _RUN,
     )
     code.to_run = ["import ctypes" if in_bfloat16 else "from torch.utils._pytree import tree_map", *running]
+
+
+def _note_tf32(task: Task, file: str) -> None:
+    graph = importlib.import_module("onnx").load(file, load_external_data=False).graph
+    if torch.float32 in task.output_dtypes and any(node.op_type in ("MatMul", "Gemm", "Conv") for node in graph.node):
+        task.note("tf32", "TF32 is turned off. A default CUDA session uses it, and rounds products as fp16 does")
 
 
 def _has_cuda_provider() -> bool:

@@ -19,6 +19,7 @@ from unittest import mock
 
 from ..contract import Fault
 from ..models.subject import NotAvailableError
+from .code import Code
 from .needs import feature
 
 _ROOM = 1 << 16
@@ -55,6 +56,13 @@ class InstructionSets:
     def close(self) -> None:
         """Call before any user code runs, which could otherwise write to what other batches read."""
         self._shared.close()
+
+
+def set_fallback_random(code: Code) -> None:
+    """If the options ask for it. Inductor then calls eager's own samplers."""
+    if "fallback_random" in code.options:
+        setting = f"inductor_config.fallback_random = {code.options['fallback_random']!r}"
+        code.add("from torch._inductor import config as inductor_config", setting)
 
 
 def without_precompiled_headers() -> None:

@@ -52,6 +52,8 @@ def _compile(task: Task, code: Code, name: str, call: str, prefix: str = "") -> 
 
     code.add(f"{name} = {call}")
     code.then(lambda it: task.read_later(read_torchscript, getattr(it, name)))
+    if call.startswith("torch.jit.trace") and "strict" not in code.options:
+        code.then(lambda it: _note_strictness(task, getattr(it, name)))
     if steps := _steps(code):
         if getattr(task.model, "training", False):
             raise NotAvailableError("only a module in eval mode can be frozen")
@@ -62,6 +64,12 @@ def _compile(task: Task, code: Code, name: str, call: str, prefix: str = "") -> 
         # A frozen module has turned most of its state into constants.
         code.state = state
     code.to_reload = [*new_file("model.pt"), f"torch.jit.save({name}, file)", f"{name} = torch.jit.load(file)"]
+
+
+def _note_strictness(task: Task, traced: Any) -> None:
+    graph = getattr(traced, "graph", None)
+    if graph is not None and any("Dict[" in value.type().annotation_str for value in graph.outputs()):
+        task.adaptations.append("strict=False is passed, as by default the tracer refuses a dict in the output")
 
 
 def _steps(code: Code) -> list[str]:

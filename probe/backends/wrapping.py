@@ -72,6 +72,8 @@ def tensors_of(task: Task, code: Code) -> str:
             return {path: None if path in tensors else part for path, part in outline(other, sizes=False)}
 
         if rest(example) != rest(call) or call_tensors(example).keys() != tensors.keys():
+            text = "the example's Python values are built in, so a call with others would silently get the example's"
+            task.note("fixed_arguments", text)
             raise RefusedCallError("the program takes only tensors, and has the example's other arguments built in")
 
     code.guards = [guard]

@@ -138,7 +138,10 @@ def _flags(function: str, *keys: str) -> _Options:
     return dict.fromkeys(keys, Option(function))
 
 
+# A setting of inductor's that has a key of its own, as `options` and `mode` do not go together.
+_FALLBACK_RANDOM: _Options = {"fallback_random": Option("", is_step=True)}
 _COMPILE_OPTIONS: _Options = {
+    **_FALLBACK_RANDOM,
     "backend": Option("torch.compile", (str,)),
     "dynamic": Option("torch.compile", (bool, _NONE)),
     "mode": Option("torch.compile", (str, _NONE), words=_MODES),
@@ -291,6 +294,7 @@ _TABLE = (
         checkup="aot_inductor",
         options={
             **_EXPORT_OPTIONS,
+            **_FALLBACK_RANDOM,
             "inductor_configs": Option("torch._inductor.aoti_compile_and_package", (dict,), is_settings=True),
         },
     ),

@@ -127,14 +127,14 @@ def _data(node: ast.expr | None) -> Any:
     return value
 
 
-def spell(base: str, given: Mapping[str, Any]) -> str:
+def spell(base: str, given: Mapping[str, Any], *, limit: bool = True) -> str:
     """The one spelling that is stored."""
 
     def bare(value: Any) -> str:
         return value if type(value) is str and _WORD.fullmatch(value) and value not in _CONSTANTS else _tight(value)
 
     name = f"{base}[{','.join(f'{key}={bare(given[key])}' for key in sorted(given))}]" if given else base
-    if len(name) > LONGEST_NAME:
+    if limit and len(name) > LONGEST_NAME:
         raise _too_long()
     return name
 

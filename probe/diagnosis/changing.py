@@ -13,13 +13,29 @@ from typing import Any
 import torch
 
 from ..backends import strategy_of
-from ..backends.base import Program, Strategy, Task
-from ..contract import CellRequest, Change
+from ..backends.base import Program, Task
+from ..cell import Cell
+from ..contract import (
+    CellRequest,
+    Change,
+    Mismatch,
+    Occasion,
+    Outcome,
+    Progress,
+    Scenario,
+    Symptom,
+    SymptomKind,
+    Verdict,
+)
+from ..judge.compare import explain, mismatches
+from ..judge.observe import Observation, Observer
 from ..models.copies import Copies, Copy
-from ..models.subject import Call
+from ..models.subject import Call, NotAvailableError
+from ..models.tensors import clone_call
 from ..source import places
+from . import outputs
 from .workarounds import WORKAROUNDS
-from .workarounds.base import Lines, Situation, Workaround
+from .workarounds.base import Harm, Lines, Situation, Workaround
 
 _MODULE = "_workarounds"
 
@@ -44,7 +60,7 @@ def changes(situation: Situation) -> list[Change]:
 
 
 class ChangedCell:
-    """Gives a Cell its strategy and its copies."""
+    """Runs a Cell with a strategy and copies of its own."""
 
     def __init__(self, request: CellRequest, names: Collection[str]) -> None:
         self._request = request
@@ -56,9 +72,15 @@ class ChangedCell:
         unchanged = Situation({"model": None}, Call((), {}), request.backend, request.scenario)
         swaps = [lines.backend[0] for _, lines in applicable(unchanged, names) if lines.backend]
         self._inner = strategy_of(swaps[0] if swaps else request.backend)
-        self.strategy: Strategy = dataclasses.replace(self._inner, capture=self._capture)
+        self._harmed: Outcome | None = None
 
-    def copies(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> Copies:
+    def run(self, progress: Progress) -> Outcome:
+        strategy = dataclasses.replace(self._inner, capture=self._capture)
+        with self._undo:
+            outcome = Cell(self._request, strategy, progress, self._copies).run()
+        return self._harmed or outcome
+
+    def _copies(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> Copies:
         cell = self
 
         class ChangedCopies(Copies):
@@ -68,6 +90,7 @@ class ChangedCell:
                 return cell._for_eager(super().fresh(move=move))
 
             def for_backend(self) -> Copy:
+                cell._check_harms(super().fresh)
                 made = super().fresh()
                 cell._globals = _as_module(cell._note(made).names)
                 return made
@@ -79,6 +102,17 @@ class ChangedCell:
         if self._chosen is None:
             self._chosen = applicable(situation, self._names)
         return situation
+
+    def _check_harms(self, fresh: Callable[[], Copy]) -> None:
+        """Each on a copy of its own. One that fails ends the cell, as no capture could make it right."""
+        for workaround, lines in self._chosen or ():
+            if workaround.harms is None or self._request.scenario is Scenario.FULL_SIZE:
+                continue
+            if found := _harm_done(workaround, lines, situation_of(self._request, fresh())):
+                summary = f'"{workaround.name}" changes the model itself: on {found[0]}, {explain(found[1])}'
+                symptom = Symptom(SymptomKind.DIFFERS, occasion=Occasion.OTHER_INPUTS, mismatch=found[1])
+                self._harmed = Outcome(Verdict.FRAGILE, summary, symptom=symptom)
+                raise NotAvailableError(summary)
 
     def _for_eager(self, made: Copy) -> Copy:
         self._note(made)
@@ -103,14 +137,7 @@ class ChangedCell:
         return program
 
     def _changed(self, call: Call) -> Call:
-        statements = [line for _, lines in self._chosen or () for line in lines.each_call]
-        if not statements:
-            return call
-        # The caller's container is compared with eager's afterwards, so the lines get one of their own.
-        container: Any = type(call.kwargs)
-        names = {"args": call.args, "kwargs": container(dict(call.kwargs))}
-        _run(statements, names)
-        return Call(names["args"], names["kwargs"])
+        return _changed_by([line for _, lines in self._chosen or () for line in lines.each_call], call)
 
     def _taking_changed(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -118,6 +145,34 @@ class ChangedCell:
             return function(*call.args, **call.kwargs)
 
         return run
+
+
+def _changed_by(statements: list[str], call: Call) -> Call:
+    if not statements:
+        return call
+    # The caller's container is compared with eager's afterwards, so the lines get one of their own.
+    container: Any = type(call.kwargs)
+    names = {"args": call.args, "kwargs": container(dict(call.kwargs))}
+    _run(statements, names)
+    return Call(names["args"], names["kwargs"])
+
+
+def _harm_done(workaround: Workaround, lines: Lines, it: Situation) -> tuple[str, Mismatch] | None:
+    """A call that raises, before the change or after it, is no silent harm."""
+
+    def answer(harm: Harm, statements: list[str]) -> Observation:
+        seen = Observer(lambda *args, **kwargs: outputs.without_cache(harm.function(*args, **kwargs)))
+        return seen.observe(_changed_by(statements, clone_call(harm.call)), 0)
+
+    harms = list(workaround.harms(it)) if workaround.harms else []
+    before = [answer(harm, []) for harm in harms]
+    with workaround.restoring():
+        _run(lines.setup, {**it.names, "torch": torch})
+        after = [answer(harm, lines.each_call) for harm in harms]
+    for harm, old, new in zip(harms, before, after):
+        if not (old.error or new.error) and (found := next(mismatches(old.output, new.output), None)):
+            return harm.name, found
+    return None
 
 
 def _as_module(names: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..contract import CellRequest, Device, Outcome, Progress, Repro, Stage, Ver
 from ..failures import describe_error, headline
 from ..models.copies import RunOnceInstead
 from ..models.subject import Call, NotAvailableError
-from . import repro
+from . import repro, reruns
 from .changing import ChangedCell
 from .isolating import SubmoduleCopies
 from .repro.checks import COMPARER
@@ -47,9 +47,12 @@ def _run(request: CellRequest, progress: Progress, send: Callable[..., None]) ->
     if experiment.survey:
         send("survey", survey=survey(request, progress))
         return Outcome(Verdict.PASS, "surveyed")
-    if experiment.workarounds:
-        changed = ChangedCell(request, experiment.workarounds)
-        return Cell(request, changed.strategy, progress, changed.copies).run()
+    return reruns.settled(_cell, request, progress, send)
+
+
+def _cell(request: CellRequest, progress: Progress, send: Callable[..., None]) -> Outcome:
+    if request.experiment.workarounds:
+        return ChangedCell(request, request.experiment.workarounds).run(progress)
     return _CellWithRepro(request, progress, send).run()
 
 

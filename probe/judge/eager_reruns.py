@@ -16,11 +16,13 @@ from unittest import mock
 import torch
 
 from ..contract import Check, CheckStatus
+from ..contract.backends import TORCH
 from ..failures import headline
 from ..models.copies import Copies, Copy
 from ..models.trials import Trial
 from ..shortages import shortage_behind
 from .compare import mismatches
+from .draws import reads_values
 from .effects import changed, lost_or_doubled
 from .reference import Eager, Run
 from .rounding import Disturbed, branches_on_dtype, in_fp64
@@ -43,6 +45,8 @@ class Witnesses:
     runs: list[Run] = field(default_factory=list)
     # The paths whose values depend on draws that the backend may make in its own way.
     random_paths: set[str] = field(default_factory=set)
+    # The kinds of mismatch that those draws can explain.
+    random_kinds: set[str] = field(default_factory=lambda: {"values"})
     checks: list[Check] = field(default_factory=list)
     # The side effects that eager does not repeat, such as clocks. None until that is known, and none is judged.
     unsteady: set[str] | None = None
@@ -60,6 +64,8 @@ def inquiries(
     drawn = {source for seen in reference.values() for source in seen.drew}
 
     def reseed(shift: int) -> None:
+        if shift == 1 and (drawn & set(redraws) != {TORCH} or reads_values(eager, reference)):
+            found.random_kinds.add("shape")
         run = eager.variant(reference, shifted=drawn & set(redraws), shift=1000 * shift)
         for trial, seen in run.items():
             found.random_paths.update(

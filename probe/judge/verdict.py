@@ -32,6 +32,7 @@ from .observe import Observation
 from .reference import Reference, Run
 from .snapshot import Snapshot, flattened, is_all_nan, is_blank
 
+OWN_DRAWS = "depends on random numbers, which this backend draws in its own way"
 # When checks disagree, the earliest of these decides.
 _GRAVITY = (Verdict.WRONG, Verdict.FRAGILE, Verdict.FAIL, Verdict.UNVERIFIED)
 
@@ -153,7 +154,7 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     eager = evidence.reference.run[trial]
     random = dropped = None
     for found in _differences(evidence, trial, seen):
-        if found.path in evidence.witnesses.random_paths and found.kind in ("values", "shape"):
+        if found.path in evidence.witnesses.random_paths and found.kind in evidence.witnesses.random_kinds:
             random = random or found
         elif _cannot_be_written(evidence.traits, eager, found.path):
             dropped = dropped or found
@@ -165,7 +166,7 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
             is_wrong = first and found.kind != "memory"
             return Ruling(check, Verdict.WRONG if is_wrong else Verdict.FRAGILE, summary, symptom=symptom)
     if random:
-        summary = f"{random.path} depends on random numbers, which this backend draws in its own way"
+        summary = f"{random.path} {OWN_DRAWS}"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     if first and trial in evidence.uncaptured:
         summary = "nothing was captured: the call ran eagerly"

@@ -38,13 +38,12 @@ def qwen3_passes_with_no_cache(home, release):
 
 def qwen3_passes_with_no_cache_and_the_mask_workaround(home, release):
     result = diagnose(home, release, EXAMPLES / "qwen3_hf_tracer.py", "export")
-    assert workarounds_of(result) == [("no cache + mask without vmap", "pass")]
-    assert "packed sequences" in result["workarounds"][0]["steps"][1]["caveat"]
+    assert workarounds_of(result) == [("no cache + mask by broadcasting", "pass")]
 
 
 def qwen3_8b_gives_its_operator_table(home, release):
     result = diagnose(home, release, CASES / "qwen3_8b_config.json", "export", "--scenario", "full_size")
-    assert workarounds_of(result) == [("mask without vmap", "unverified")]
+    assert workarounds_of(result) == [("mask by broadcasting", "unverified")]
     assert "the shrunk model is pass" in result["workarounds"][0]["summary"]
     table = json.loads(canitrace("graph", result["id"], "--format", "json", home=home).stdout)
     calls = [node for node in table["graphs"][0]["nodes"] if node["kind"] == "call"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from .. import outputs
-from . import for_torch, for_transformers
+from . import for_torch, for_transformers, harms
 from .base import Workaround
 from .for_transformers import dense_experts
 
@@ -28,14 +28,7 @@ WORKAROUNDS = (
         group="cache",
         drops="the key/value cache",
         view=outputs.without_cache,
-    ),
-    Workaround(
-        "mask without vmap",
-        for_transformers.mask_without_vmap,
-        "It makes plain causal masks, for every model in the process. Results silently change for packed sequences.",
-        _VMAP,
-        group="mask",
-        restoring=for_transformers.keeping_masks,
+        harms=harms.own_call_packed,
     ),
     Workaround(
         "mask by broadcasting",
@@ -44,6 +37,16 @@ WORKAROUNDS = (
         _VMAP,
         group="mask",
         restoring=for_transformers.keeping_masks,
+        harms=harms.packed_sequences,
+    ),
+    Workaround(
+        "mask without vmap",
+        for_transformers.mask_without_vmap,
+        "It makes plain causal masks for every model in the process, which changes others on packed sequences.",
+        _VMAP,
+        group="mask",
+        restoring=for_transformers.keeping_masks,
+        harms=harms.packed_sequences,
     ),
     Workaround(
         "cache as a pytree",
@@ -113,9 +116,10 @@ WORKAROUNDS = (
     Workaround(
         "no attention fast path",
         for_torch.no_fast_path,
-        "It is slower, for every model in the process, and padded positions no longer come out as zeros.",
+        "It is slower, and holds for every model in the process: one with a padding mask gives other values there.",
         blind=True,
         restoring=for_torch.keeping_fast_path,
+        harms=harms.padded_batches,
     ),
     Workaround(
         "eager attention",
@@ -134,6 +138,13 @@ WORKAROUNDS = (
     ),
     Workaround(
         "keep precision casts", for_torch.keep_casts, "Fused kernels round as eager does, and are slower.", blind=True
+    ),
+    Workaround(
+        "no runtime rewrites",
+        for_torch.no_rewrites,
+        "The session is slower, and whoever opens the file must set this too.",
+        ("ONNXRuntimeError",),
+        blind=True,
     ),
     Workaround(
         "other strictness",

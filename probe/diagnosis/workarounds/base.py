@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,16 @@ class Lines:
 
 
 @dataclass(frozen=True)
+class Harm:
+    """A call that a workaround is known to change."""
+
+    name: str
+    # The model, or a part of it.
+    function: Any
+    call: Call
+
+
+@dataclass(frozen=True)
 class Workaround:
     name: str
     # Gives None where it does not apply.
@@ -73,6 +83,8 @@ class Workaround:
     view: Callable[[Any], Any] | None = None
     # Undoes what its lines do outside the model, so that eager stays as it was.
     restoring: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    # It is offered only if eager's answers to these stay as they were.
+    harms: Callable[[Situation], Iterable[Harm]] | None = None
 
     def change(self, lines: Lines) -> Change:
         shown = [*lines.setup, *lines.each_call, *(lines.backend[1:] if lines.backend else ())]

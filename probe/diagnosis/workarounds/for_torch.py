@@ -52,8 +52,16 @@ def other_strictness(it: Situation) -> Lines | None:
     if not row.counterpart or not needs.takes(torch.export.export, "strict"):
         return None
     strict = not row.traits.through_dynamo
-    other = spell(row.counterpart, {**row.given, "strict": strict})
+    other = spell(row.counterpart, {**row.given, "strict": strict}, limit=False)
     return Lines(backend=(other, f"exported = torch.export.export(model, args, kwargs, strict={strict})"))
+
+
+def no_rewrites(it: Situation) -> Lines | None:
+    row = resolve(it.backend)
+    if "optimization_level" not in row.options or row.given.get("optimization_level") == "disabled":
+        return None
+    line = "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL"
+    return Lines(backend=(spell(row.name, {**row.given, "optimization_level": "disabled"}, limit=False), line))
 
 
 def fields_as_tuple(it: Situation) -> Lines | None:

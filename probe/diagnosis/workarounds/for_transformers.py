@@ -36,6 +36,10 @@ def _makes_masks(it: Situation) -> bool:
 def mask_without_vmap(it: Situation) -> Lines | None:
     if not _makes_masks(it) or needs.feature(_EXECUTORCH, "sdpa_mask_without_vmap") is None:
         return None
+    # It gives every layer the config's window, which shows only on inputs that are longer than that.
+    configs = it.configs().values()
+    if any(getattr(config, name, None) for config in configs for name in ("sliding_window", "attention_chunk_size")):
+        return None
     return Lines(
         [
             "from transformers import masking_utils",
@@ -100,6 +104,9 @@ def implementation(kind: str, wanted: str) -> Callable[[Situation], Lines | None
 def _offers(model: Any, kind: str, wanted: str) -> bool:
     if kind == "experts":
         return any("Experts" in type(module).__name__ for module in model.modules())
+    # Only eager attention caps the scores, which shows only on inputs that make them large.
+    if any(getattr(getattr(module, "config", None), "attn_logit_softcapping", None) for module in model.modules()):
+        return False
     return wanted == "eager" or bool(getattr(model, f"_supports_{wanted}", False))
 
 
@@ -128,7 +135,9 @@ def tuple_outputs(it: Situation) -> Lines | None:
 _MIXING = """\
     def moe(self, tokens, chosen, weights):
         shares = weights.new_zeros(tokens.shape[0], len(self.experts)).scatter(1, chosen, weights)
-        return sum(expert(tokens) * shares[:, i : i + 1] for i, expert in enumerate(self.experts)).to(tokens.dtype)"""
+        # An expert that was not chosen may overflow, and zero times that is NaN.
+        parts = zip(self.experts, shares.split(1, dim=1))
+        return sum(expert(tokens).masked_fill(share == 0, 0) * share for expert, share in parts).to(tokens.dtype)"""
 _ROUTING = """\
     def forward(self, hidden_states):
         tokens = hidden_states.flatten(0, -2)
