@@ -112,8 +112,15 @@ def test_dropping_the_cache_leaves_all_the_rest_to_be_compared(bench):
 
 
 def test_a_workaround_that_changes_torch_itself_is_judged_against_eager_without_it(bench):
-    outcome = with_workarounds(bench, ENCODER, "export", "no attention fast path")
+    hidden = "encoder = model\ndef model(x, **given): return encoder(x, **given)\n"
+    outcome = with_workarounds(bench, textwrap.dedent(ENCODER) + hidden, "export", "no attention fast path")
     assert outcome.verdict == "wrong", outcome.summary
+
+
+def test_a_workaround_is_checked_on_the_inputs_that_it_harms_even_if_no_call_has_them(bench):
+    unpadded = textwrap.dedent(ENCODER) + "def inputs(): return (torch.randn(2, 5, 8),), {}\n"
+    outcome = with_workarounds(bench, unpadded, "export", "no attention fast path")
+    assert (outcome.verdict, "on a padded batch" in outcome.summary) == ("fragile", True), outcome.summary
 
 
 def test_nothing_is_claimed_for_a_fault_that_does_not_happen_again(bench):
