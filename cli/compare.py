@@ -12,6 +12,7 @@ from canitrace.app.services.compare import Comparison
 from canitrace.app.services.compare.side_by_side import FollowUp, Scope
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_requests
+from canitrace.app.services.results.observations import Brief
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes
@@ -67,6 +68,10 @@ def _at_most_one(values: list[str] | None) -> str | None:
     return words[0] if words else None
 
 
+def _with_caveats(side: Brief) -> str:
+    return f"{side.verdict}, {counted(len(side.caveats), 'caveat')}" if side.caveats else side.verdict
+
+
 def _print(found: Comparison) -> None:
     out = console()
     if found.packages:
@@ -83,7 +88,7 @@ def _print(found: Comparison) -> None:
     blamed = ["To blame"] if any(cell.blame for cell in listed) else []
     rows = table("Change", "Model", "Backend", found.before.name, found.after.name, *blamed, "")
     for cell in listed:
-        verdicts = (side.verdict for side in (cell.before, cell.after) if side)
+        verdicts = (_with_caveats(side) for side in (cell.before, cell.after) if side)
         rows.add_row(
             str(cell.kind).replace("_", " "), cell.model, cell.how, *verdicts, *[cell.blame] * len(blamed), cell.reason
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from canitrace.app.rules.labels import way_of
+from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
 from canitrace.app.services.gate import Gate, reports
@@ -14,7 +14,9 @@ from canitrace.app.services.jobs import JobView
 from canitrace.app.services.results import ResultView
 from canitrace.cli.terminal import console, show, table
 from canitrace.probe.contract import FINDINGS, Verdict
+from canitrace.probe.contract.backends import AS_WRITTEN
 
+_MOST_CAPTURES = 12
 _STYLES = {
     Verdict.PASS: "green",
     Verdict.PARTIAL: "yellow",
@@ -32,13 +34,17 @@ def print_results(job: JobView, results: Sequence[ResultView], server: str | Non
     out = console()
     # One missing backend or package makes many cells unavailable for the same reason, which is given once.
     reasons: set[str] = set()
+    told: set[tuple[str, str]] = set()
     for result in results:
-        if result.verdict is Verdict.PASS or result.summary in reasons:
+        notes = [note for note in _how_it_was_run(result) if (result.model, note) not in told]
+        is_plain = result.verdict is Verdict.PASS and not (result.caveats or result.captures or notes)
+        if is_plain or result.summary in reasons:
             continue
         if result.verdict in (Verdict.UNAVAILABLE, Verdict.ERROR):
             reasons.add(result.summary)
+        told.update((result.model, note) for note in notes)
         out.print()
-        out.print(_explanation(result, server), soft_wrap=True)
+        out.print(_explanation(result, notes, server), soft_wrap=True)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(r.verdict for r in results).most_common())
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
     out.print(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}", soft_wrap=True)
@@ -66,10 +72,13 @@ def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[s
     if any(result.error and result.error.type == "ModuleNotFoundError" for result in broken):
         yield "Add a missing package with --with PACKAGE, or code of your own with --include PATH."
     if findings:
-        where = f" --server {shlex.quote(server)}" if server else ""
-        may_diagnose = len(findings) > len(broken) and not any(result.diagnosis for result in findings)
+        there = f" --server {shlex.quote(server)}" if server else ""
+        backends = {result.backend for result in findings if result not in broken}
+        may_diagnose = bool(backends - {AS_WRITTEN}) and not any(result.diagnosis for result in findings)
         more = "; --diagnose looks for workarounds" * may_diagnose
-        yield f"`canitrace repro {findings[0].id}{where}` prints a stand-alone script{more}."
+        yield f"`canitrace repro {findings[0].id}{there}` prints a stand-alone script{more}."
+        if {result.backend for result in results} == backends == {AS_WRITTEN}:
+            yield "To see what would work, lend the script's model to another backend, as with --backend export."
     if passed := next((result for result in results if result.verdict is Verdict.PASS and result.graphs), None):
         yield f"The first pass is result {passed.id}. {_where_its_operators_are(passed, server)}"
 
@@ -83,29 +92,56 @@ def _where_its_operators_are(result: ResultView, server: str | None) -> str:
 def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
     headings = {result.environment: _versions(result, "\n") for result in results}
     columns = [name for name in job.environments if name in headings]
-    rows: defaultdict[tuple[str, str], dict[str | None, Verdict]] = defaultdict(dict)
+    rows: defaultdict[tuple[str, str], dict[str | None, ResultView]] = defaultdict(dict)
     for result in results:
-        rows[result.model, way_of(result.backend, result.scenario)][result.environment] = result.verdict
+        rows[result.model, way_of(result.backend, result.scenario)][result.environment] = result
     grid, last_model = table("Model", "Backend", *(headings[name] for name in columns)), None
-    for (model, how), verdicts in rows.items():
-        cells = (_word(verdicts[name]) if name in verdicts else Text("not run", "dim") for name in columns)
+    for (model, how), row in rows.items():
+        cells = (_with_caveats(row[name]) if name in row else Text("not run", "dim") for name in columns)
         grid.add_row(model if model != last_model else "", how, *cells)
         last_model = model
     show(grid)
 
 
-def _explanation(result: ResultView, server: str | None) -> Text:
+def _how_it_was_run(result: ResultView) -> list[str]:
+    """What was skipped, lent or cut short. Each is said once for a model."""
+    return [*(f"skipped: {line}" for line in result.skipped), *result.adaptations * result.as_written]
+
+
+def _explanation(result: ResultView, notes: Sequence[str], server: str | None) -> Text:
     text = Text.assemble(
         _word(result.verdict), f"  {result.model}, {way_of(result.backend, result.scenario)}, {_versions(result, ', ')}"
     )
     text.append(f" (result {result.id})", "dim")
     text.append(f"\n    {result.summary}")
     if result.verdict in FINDINGS and result.error and result.error.file:
-        text.append(f"\n    {result.error.file}:{result.error.line}  {result.error.source.strip()}", "dim")
+        place = result.error.place or f"{result.error.file}:{result.error.line}"
+        text.append(f"\n    {place}  {result.error.source.strip()}", "dim")
+    for caveat in result.caveats:
+        text.append(f"\n    caveat, {caveat_line(caveat)}", "yellow")
+    text.append_text(_captures(result))
+    for note in notes:
+        text.append(f"\n    {note}", "dim")
     if result.verdict is Verdict.UNVERIFIED and result.graphs:
         text.append(f"\n    {_where_its_operators_are(result, server)}", "dim")
     if result.diagnosis:
         text.append_text(_diagnosis(result, result.diagnosis, server))
+    return text
+
+
+def _captures(result: ResultView) -> Text:
+    text = Text()
+    shown = sorted(result.captures, key=lambda capture: capture.verdict is Verdict.PASS)[:_MOST_CAPTURES]
+    for capture in (each for each in result.captures if each in shown):
+        text.append(f"\n    {call_of(capture.function, capture.options, capture.location)}: ")
+        text.append_text(_word(capture.verdict))
+        text.append(f" ({counted(capture.uses, 'use')}, {counted(len(capture.graphs), 'graph')})", "dim")
+        if capture.summary not in result.summary:
+            text.append(f"\n        {capture.summary}")
+        if use := capture.differs_at:
+            text.append(f"\n        first differs at {where(use)}  {use.source.strip()}")
+    if more := len(result.captures) - len(shown):
+        text.append(f"\n    and {counted(more, 'more capture')}, which --json lists", "dim")
     return text
 
 
@@ -125,12 +161,17 @@ def _diagnosis(result: ResultView, diagnosis: DiagnosisView, server: str | None)
         part = f"{fault.path} ({fault.class_name})" if fault.path else "the model's own code, and no submodule"
         text.append(f"\n    culprit: {part}" if fault.original else f"\n    another fault: {part}: {fault.summary}")
         if fault.location and not fault.original:
-            text.append(f"\n        {fault.location.file}:{fault.location.line}  {fault.location.source}", "dim")
+            text.append(f"\n        {where(fault.location)}  {fault.location.source}", "dim")
     if diagnosis.confirmation and not diagnosis.confirmation.same_cause:
         text.append(f"\n    Its repro script was run, and does not show it: {diagnosis.confirmation.summary}", "yellow")
     for note in diagnosis.notes:
         text.append(f"\n    {note}", "yellow")
     return text
+
+
+def _with_caveats(result: ResultView) -> Text:
+    caveats = f", {counted(len(result.caveats), 'caveat')}" if result.caveats else ""
+    return Text.assemble(_word(result.verdict), (caveats, "yellow"))
 
 
 def _word(verdict: Verdict) -> Text:

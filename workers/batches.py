@@ -11,6 +11,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import CanitraceError, DatabaseUnavailableError
+from canitrace.app.rules import documents
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.text import one_line
 from canitrace.app.services import diagnoses, models, queue
@@ -120,7 +121,8 @@ class BatchRun:
         with self._runner([cell.backend for cell in cells], cold) as (runner, model):
             for cell in cells:
                 run = runner.run(cell.backend, cell.scenario)
-                outcome, steady = run.outcome, run.steady and not contents.editable
+                outcome = documents.as_told_of(model.source, run.outcome)
+                steady = run.steady and not contents.editable
                 tight = (outcome.time_limit or math.inf) < self._context.settings.timeout_seconds
                 packed = [graphs.pack(graph) for graph in outcome.graphs]
                 self._record(cell, setup_id, Finished(outcome, run.log, run.seconds, packed, steady, tight))
@@ -149,9 +151,12 @@ class BatchRun:
             result = session.get(Result, result_id)
             if result is None:
                 raise queue.LeaseLostError
+            source = models.source_of(result.revision)
             write_repro = partial(repros.write, repros.subject_of(session, result), repros.title_of(result))
             patient = Patient(result.backend, result.scenario, diagnoses.outcome_of(result), self._limits, write_repro)
         found = diagnose(runner, patient, context.settings.diagnosis_seconds)
+        for fault in found.findings.faults:
+            documents.locate(source, fault.location)
         packed = [graphs.pack(graph) for graph in found.graphs]
         context.transact(lambda session: diagnoses.record(session, self.claim, result_id, found.findings, packed))
 

@@ -12,6 +12,7 @@ from canitrace.app.rules.diagnosis.sameness import repro_shows, same_fault
 from canitrace.app.rules.diagnosis.workarounds import Names, WorkaroundSearch, title
 from canitrace.app.rules.text import one_line
 from canitrace.probe.contract import Change, Experiment, Graph, Outcome, Scenario, Survey, Verdict
+from canitrace.probe.contract.backends import AS_WRITTEN
 from canitrace.workers.probing.batch import CellRun, Variation
 from canitrace.workers.probing.limits import OUT_OF_TIME, Limits
 from canitrace.workers.probing.process import StoppedError
@@ -92,6 +93,13 @@ class _Diagnosis:
         if original.verdict is Verdict.BROKEN:
             self._findings.notes.append(
                 "The model does not run eagerly, so there is nothing to judge a change against."
+            )
+            self._confirm("", original)
+            return
+        if self._patient.backend == AS_WRITTEN:
+            self._findings.notes.append(
+                "A script's own captures are not changed, so no workaround or culprit is looked for. "
+                "With another backend, as with --backend export, its model is lent and diagnosed like any other."
             )
             self._confirm("", original)
             return

@@ -31,6 +31,8 @@ class Side:
     seconds: float = 0.0
     # The limit that decided it, where that was tighter than the server's.
     tight_limit: float | None = None
+    # Their kinds. None where they were not recorded.
+    caveats: frozenset[str] | None = None
 
     @property
     def is_answer(self) -> bool:
@@ -97,6 +99,25 @@ def compare(before: Side | None, after: Side | None) -> Difference | None:
     return next(
         Difference(kind, why) for was, now, kind, why in _TURNS if before.verdict in was and after.verdict in now
     )
+
+
+def with_caveats(difference: Difference | None, before: Side | None, after: Side | None) -> Difference | None:
+    """Adds those that came or went. It is only for telling: no answer goes by it."""
+    if before is None or after is None or before.caveats is None or after.caveats is None:
+        return difference
+    if difference and difference.kind in (ChangeKind.FLAKY, ChangeKind.NOT_COMPARABLE):
+        return difference
+    # A cell that no longer gets as far has not lost its caveats.
+    looked_for = after.verdict in (*WORKING, before.verdict)
+    came, went = after.caveats - before.caveats, before.caveats - after.caveats if looked_for else ()
+    told = [
+        f"{word} caveat{'s' * (len(kinds) > 1)}: {', '.join(sorted(kinds))}."
+        for word, kinds in (("New", came), ("It no longer has the", went))
+        if kinds
+    ]
+    if difference:
+        return Difference(difference.kind, " ".join([difference.reason, *told]))
+    return Difference(ChangeKind.CHANGED, " ".join(told)) if told else None
 
 
 def is_regression(before: Side | None, after: Side | None) -> bool:

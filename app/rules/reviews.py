@@ -15,6 +15,7 @@ from canitrace.app.rules.changes import (
     compare,
     compare_rerun,
     is_regression,
+    with_caveats,
 )
 from canitrace.app.rules.torch_or_transformers import Mover, mover
 from canitrace.probe.contract import Device, Scenario, Verdict
@@ -214,10 +215,13 @@ class _Reviewer:
             return UNSETTLED
         elif _is_flaky(before.side, first.side, final.side):
             difference, final, rerun = NOT_REPEATED, first, final
+        only_caveats = difference is None
+        if not same_setup or _was_edited(before, final):
+            difference = with_caveats(difference, before.side, final.side)
         told = before.side.verdict, final.cell
         if difference and difference.kind is not ChangeKind.NOT_COMPARABLE and told not in self._reported:
             self._reported.add(told)
-            by = None if difference.kind is ChangeKind.FLAKY else self._mover(before, final, place)
+            by = None if only_caveats or difference.kind is ChangeKind.FLAKY else self._mover(before, final, place)
             self._review.findings.append(Finding(difference, before_place, place, before, final, rerun, by))
         return reading
 

@@ -21,7 +21,7 @@ _LONGEST_HEADER_LINE = 2000
 _MOST_TOKENS = 50_000
 _TOKEN = re.compile(r"\w+|\S")
 _LONGEST_LITERAL_KEPT = 2000
-_COMMENT_STRING_OR_BRACKET = re.compile(
+COMMENT_STRING_OR_BRACKET = re.compile(
     r"#[^\n]*"
     r'|"""(?:[^"\\]++|\\.|"(?!""))*+(?:""")?'
     r"|'''(?:[^'\\]++|\\.|'(?!''))*+(?:''')?"
@@ -137,7 +137,7 @@ def _is_too_long(text: str) -> bool:
 def _without_data(text: str) -> str:
     """Empties comments, long strings and long brackets but for their line breaks."""
     kept, copied, depth, opened = io.StringIO(), 0, 0, 0
-    for found in _COMMENT_STRING_OR_BRACKET.finditer(text):
+    for found in COMMENT_STRING_OR_BRACKET.finditer(text):
         start, end = found.span()
         mark = text[start]
         if mark in "([{":

@@ -11,7 +11,7 @@ from canitrace.app.errors import BadInputError, unknown
 from canitrace.app.rules import invalid_fields
 from canitrace.app.store.tables.jobs import Cell
 from canitrace.app.store.tables.results import Result
-from canitrace.probe.contract import Device, Scenario
+from canitrace.probe.contract import Caveat, Device, Scenario
 from canitrace.probe.contract.backends import BACKENDS, canonical, runnable
 from canitrace.probe.contract.options import LONGEST_NAME, BadBackendError
 
@@ -48,6 +48,8 @@ BackendName = Annotated[str, AfterValidator(canonical), _LISTS_BACKENDS]
 # Narrows what is stored, which may name a backend that the table lacks. `check_backend_filter` refuses a typo.
 BackendFilter = Annotated[str, Field(max_length=1000), AfterValidator(_as_stored), _LISTS_BACKENDS]
 ScenarioName = Annotated[Scenario, BeforeValidator(_one_of("scenario", Scenario))]
+# As a result's column has them, which is null in the oldest.
+Caveats = Annotated[list[Caveat], BeforeValidator(lambda stored: stored or [])]
 DeviceName = Annotated[Device, BeforeValidator(_one_of("device", Device))]
 
 

@@ -110,6 +110,12 @@ class ModelSource:
     max_calls: int = MAX_CALLS
     # Lines of a notebook that are not Python, and so are not in the script.
     skipped: tuple[str, ...] = ()
+    # Where those of them are that may be code. A script with any cannot be said to pass.
+    unread: tuple[str, ...] = ()
+    # The notebook or the Markdown file that the script was made from.
+    origin: str | None = None
+    # Of each code cell of a notebook: the script's line before its first, and its number.
+    cells: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,6 +153,8 @@ class Location:
     # The lines around it, and the number of the first.
     context: str = ""
     context_start: int = 1
+    # Where that is in a notebook or a Markdown file. The worker sets it.
+    place: str = ""
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Fills a database through the real services, for tests that are not about running models."""
 
+import json
 import sys
 
 from sqlalchemy import select
@@ -21,6 +22,14 @@ SCRIPT = "import torch\n\nmodel = torch.nn.ReLU()\n\n\ndef inputs():\n    return
 
 def script(name="relu", text=SCRIPT):
     return {"name": name, "script": text}
+
+
+def notebook(*cells):
+    """None stands for a cell of Markdown."""
+    words = {"cell_type": "markdown", "metadata": {}, "source": "# A heading"}
+    code = {"cell_type": "code", "metadata": {}, "execution_count": None, "outputs": []}
+    listed = [words if cell is None else code | {"source": cell.splitlines(keepends=True)} for cell in cells]
+    return json.dumps({"cells": listed, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
 
 
 def person(database, name, role=Role.SUBMITTER):

@@ -7,13 +7,15 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from canitrace.app.rules.text import clean, one_line
-from canitrace.probe.contract import Graph, Outcome, Repro, Stage, Survey, Verdict
+from canitrace.probe.contract import Caveat, Graph, Outcome, Repro, Stage, Survey, Verdict
 from canitrace.workers.probing.process import Event
 
 MAX_TEXT = 40_000
 MAX_LIST = 1_000
 MAX_GRAPHS = 500
 _MAX_SURVEY_TEXT = 4_000
+MAX_CAVEATS = 20
+MAX_CAPTURES = 100
 
 _OUTCOME = TypeAdapter(Outcome)
 _GRAPH = TypeAdapter(Graph)
@@ -61,6 +63,8 @@ class Intake:
     def _start_outcome(self, event: Event) -> Outcome:
         self._graph_bytes = 0
         outcome = _OUTCOME.validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
+        _bound_caveats(outcome)
+        _bound_captures(outcome)
         return dataclasses.replace(
             outcome, summary=one_line(outcome.summary), graphs=[], repro=_whole(outcome.repro), time_limit=None
         )
@@ -79,6 +83,24 @@ class Intake:
         )
         if warning not in outcome.warnings:
             outcome.warnings.insert(0, warning)
+
+
+def _bound_caveats(outcome: Outcome) -> None:
+    """Lists and the matrix carry them. A comparison goes by their kinds, so one of each is kept before any second."""
+    found = [Caveat(one_line(each.kind, 60) or "other", one_line(each.text, 600)) for each in outcome.caveats]
+    firsts = {each.kind: each for each in reversed(found)}
+    kept = sorted(dict.fromkeys(found), key=lambda each: firsts[each.kind] != each)[:MAX_CAVEATS]
+    outcome.caveats = sorted(kept, key=found.index)
+
+
+def _bound_captures(outcome: Outcome) -> None:
+    found = outcome.captures
+    kept = sorted(range(len(found)), key=lambda index: found[index].verdict is Verdict.PASS)[:MAX_CAPTURES]
+    outcome.captures = [found[index] for index in sorted(kept)]
+    if found[MAX_CAPTURES:]:
+        outcome.adaptations.append(f"Only {MAX_CAPTURES} of its captures are listed, and those that pass give way.")
+    for each in outcome.captures:
+        each.function, each.options, each.summary = map(one_line, (each.function, each.options, each.summary))
 
 
 def _whole(repro: Repro | None) -> Repro | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.neighbours import Known, release_of
-from canitrace.app.rules.labels import way_of
+from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.markdown import code, fenced, table
 from canitrace.app.rules.text import clean, one_line
 from canitrace.app.rules.verdicts import WORDING
@@ -14,6 +14,7 @@ from canitrace.probe.contract import CheckStatus, Outcome, Scenario, Verdict
 # GitHub takes 65,536 characters for a whole issue.
 _LONGEST_MESSAGE = 3_000
 _LONGEST_TRACEBACK = 12_000
+_MOST_CAPTURES = 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Case:
 
 
 def write(case: Case) -> str:
-    sections = (_opening, _evidence, _culprits, _workarounds, _versions, _environment)
+    sections = (_opening, _evidence, _captures, _caveats, _culprits, _workarounds, _versions, _environment)
     return "\n\n".join(block for section in sections for block in section(case)) + "\n"
 
 
@@ -50,7 +51,7 @@ def _evidence(case: Case) -> Iterator[str]:
         yield "## Error"
         yield fenced(f"{error.type}: {clean(error.message, _LONGEST_MESSAGE)}")
         if error.location:
-            yield f"At {code(f'{error.location.file}:{error.location.line}')}: {code(error.location.source)}"
+            yield f"At {code(where(error.location))}: {code(error.location.source)}"
         if error.traceback:
             yield _folded("Traceback", fenced(clean(error.traceback, _LONGEST_TRACEBACK)))
     failed = [check for check in case.outcome.checks if check.status is CheckStatus.FAILED]
@@ -60,13 +61,29 @@ def _evidence(case: Case) -> Iterator[str]:
         yield _table(("Call", "Value", "Eager", "Captured"), rows)
 
 
+def _captures(case: Case) -> Iterator[str]:
+    rows = [
+        (call_of(it.function, it.options, it.location), it.verdict, it.summary, it.differs_at and where(it.differs_at))
+        for it in case.outcome.captures[:_MOST_CAPTURES]
+    ]
+    if rows:
+        yield "## Captures"
+        yield _table(("Call", "Verdict", "Summary", "First use that differs"), rows)
+
+
+def _caveats(case: Case) -> Iterator[str]:
+    if case.outcome.caveats:
+        yield "## Caveats"
+        yield "\n".join(f"- {code(caveat_line(caveat))}" for caveat in case.outcome.caveats)
+
+
 def _culprits(case: Case) -> Iterator[str]:
     faults = case.findings.faults if case.findings else []
     if faults:
         yield "## Where"
     for fault in faults:
         part = f"{code(fault.path)} ({code(fault.class_name)})" if fault.path else "the model's own code"
-        line = f", at {code(f'{fault.location.file}:{fault.location.line}')}" if fault.location else ""
+        line = f", at {code(where(fault.location))}" if fault.location else ""
         if fault.original:
             yield f"The smallest part that shows it is {part}{line}."
         else:

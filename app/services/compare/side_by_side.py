@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, aliased
 
 from canitrace.app.errors import NotFoundError, unknown
 from canitrace.app.rules.all_clear import Gap, Reading, is_no_worse
-from canitrace.app.rules.changes import ChangeKind, Difference, compare_rerun
+from canitrace.app.rules.changes import ChangeKind, Difference, compare_rerun, with_caveats
 from canitrace.app.rules.chunks import in_parts
 from canitrace.app.rules.labels import without_build
 from canitrace.app.rules.reviews import CellKey, Observation
@@ -58,6 +58,8 @@ class Row:
     after: Observation | None
     difference: Difference | None
     confirmed: bool
+    # In more than its caveats, and so that a package could be to blame.
+    differs: bool
 
     @property
     def kind(self) -> ChangeKind | None:
@@ -70,10 +72,6 @@ class Row:
             return True
         sides = self.before.side, self.after.side
         return sides[0].probe != sides[1].probe or not all(side.is_answer and not side.tight_limit for side in sides)
-
-    @property
-    def differs(self) -> bool:
-        return self.kind not in (None, ChangeKind.FLAKY, ChangeKind.NOT_COMPARABLE)
 
 
 class SideBySide:
@@ -91,8 +89,10 @@ class SideBySide:
         for cell in self._asked_about([*earlier, *later]):
             before, after = earlier.get(cell), later.get(cell)
             first = first_runs.get(after.result_id) if after else None
-            difference = compare_rerun(*(each.side if each else None for each in (before, first, after)))
-            rows.append(Row(cell, before, after, difference, confirmed=first is not None))
+            was, at_first, now = (each.side if each else None for each in (before, first, after))
+            difference = compare_rerun(was, at_first, now)
+            differs = difference is not None and difference.kind not in (ChangeKind.FLAKY, ChangeKind.NOT_COMPARABLE)
+            rows.append(Row(cell, before, after, with_caveats(difference, was, now), first is not None, differs))
         return rows
 
     @cached_property

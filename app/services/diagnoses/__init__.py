@@ -42,7 +42,8 @@ def due(session: Session, claim: Claim) -> Sequence[Result]:
 
 
 def outcome_of(result: Result) -> Outcome:
-    return _OUTCOME.validate_python({**result.details, "verdict": result.verdict, "summary": result.summary})
+    columns = {"verdict": result.verdict, "summary": result.summary, "caveats": result.caveats or []}
+    return _OUTCOME.validate_python(result.details | columns)
 
 
 def record(session: Session, claim: Claim, result_id: int, findings: Findings, packed: Sequence[PackedGraph]) -> None:

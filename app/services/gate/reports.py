@@ -1,7 +1,7 @@
 """A gate's outcome as JUnit XML, as Markdown and as JSON."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from canitrace.app.rules.all_clear import AllClear, Gap, in_lines
 from canitrace.app.rules.baselines import Entry, Standing
 from canitrace.app.rules.changes import WORKING, ChangeKind
-from canitrace.app.rules.labels import way_of
+from canitrace.app.rules.labels import caveat_line, way_of
 from canitrace.app.rules.markdown import code, table
 from canitrace.app.rules.text import counted
 from canitrace.app.services.results import ResultView
@@ -43,6 +43,12 @@ class Case:
         if standing.kind is None:
             return "finding" if self.fails else "same"
         return "new" if standing.before is None else standing.kind.replace("_", " ")
+
+    @property
+    def caveats(self) -> list[str]:
+        """With what was left out of a notebook, which a reader must know of just as much."""
+        lines = [f"caveat, {caveat_line(caveat)}" for caveat in self.result.caveats]
+        return lines + [f"skipped, {line}" for line in self.result.skipped]
 
     @property
     def verdicts(self) -> str:
@@ -127,11 +133,12 @@ def junit(report: Report) -> str:
         test = ElementTree.SubElement(suite, "testcase", classname=result.model, name=_junit_name(case.standing.after))
         test.set("time", f"{0 if result.reused else result.seconds:.3f}")
         words = f"{case.verdicts}: {case.explanation}"
+        text = "\n".join([words, *case.caveats])
         if tag := _junit_tag(case):
             outcome = ElementTree.SubElement(test, tag, message=words)
-            outcome.text = f"{words}\n\n{result.error.traceback}" if result.error else words
+            outcome.text = f"{text}\n\n{result.error.traceback}" if result.error else text
         else:
-            ElementTree.SubElement(test, "system-out").text = words
+            ElementTree.SubElement(test, "system-out").text = text
     for gap in report.not_run:
         name = _junit_name(gap)
         test = ElementTree.SubElement(suite, "testcase", classname=gap.model or "canitrace", name=name, time="0.000")
@@ -156,7 +163,17 @@ def markdown(report: Report) -> str:
         lines.append(table(["Change", "Model", "Cell", "Verdict", "Details"], rows))
     if listed[_MOST_ROWS:]:
         lines += ["", f"And {len(listed) - _MOST_ROWS:,} more."]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_caveats(report)]) + "\n"
+
+
+def _caveats(report: Report) -> list[str]:
+    cells: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for case in report.cases:
+        for line in case.caveats:
+            cells[case.result.model, line].append(case.name)
+    rows = [[code(model), code(", ".join(names)), code(line, 700)] for (model, line), names in cells.items()]
+    more = ["", f"And {len(rows) - _MOST_ROWS:,} more."] if rows[_MOST_ROWS:] else []
+    return ["", table(["Model", "Cells", "Also worth knowing"], rows[:_MOST_ROWS]), *more] if rows else []
 
 
 def _junit_tag(case: Case) -> str | None:

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, named_in_a_request, unknown
-from canitrace.app.rules import scripts
+from canitrace.app.rules import documents, scripts
 from canitrace.app.rules.requirements import parse_requirements, requirement_name
 from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.specs import Spec, SpecKind, parse_spec
@@ -70,8 +70,12 @@ def _forms_in(session: Session, model: ModelRequest) -> list[bool]:
         return [draft.source.as_written for draft in suites.own_drafts(session, model.suite)]
     # One that is still being typed is counted too.
     with suppress(BadInputError):
-        return [model.script is not None and is_as_written(scripts.normalise_script(model.script), "script.py", {})]
+        return [model.script is not None and is_as_written(_script(model).text, "script.py", {})]
     return [False]
+
+
+def _script(model: ModelRequest) -> documents.Script:
+    return documents.as_script(model.script or "", model.name or "script", model.format)
 
 
 def _environment(session: Session, spec: Spec, tracks: dict[str, Track]) -> Environment | None:
@@ -94,8 +98,10 @@ def _environment_download(session: Session, spec: Spec, environment: Environment
 
 
 def _model_downloads(session: Session, model: ModelRequest, chosen: list[Environment | None]) -> list[str]:
-    header = scripts.read_header(scripts.normalise_script(model.script or ""), model.name or "The script")
-    named = parse_requirements(text for text in [*header.requirements, *model.requirements] if ".whl" not in text)
+    script = _script(model)
+    header = scripts.read_header(script.text, model.name or "The script")
+    asked = [*header.requirements, *script.requirements, *model.requirements]
+    named = parse_requirements(text for text in asked if ".whl" not in text)
     extras = [text for text in named if requirement_name(text) not in ("torch", "transformers")]
     downloads = [f"{repository}, from the hub" for repository in header.repositories]
     if model.hub:

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from canitrace.app.rules.all_clear import Gap
 from canitrace.app.services import queue, suites
 from canitrace.app.services.jobs import job_rows
+from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.diagnoses import Diagnosis
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, BatchState, Cell, Job, Lane, PastCell
@@ -46,6 +47,7 @@ class JobCell(BaseModel):
     result_id: int | None = None
     verdict: Verdict | None
     summary: str | None
+    caveats: Caveats = []
     diagnosed: bool = False
     passes_with: str | None = Field(default=None, description="The workaround that a diagnosis saw it pass with.")
     seconds: float | None
@@ -102,7 +104,9 @@ def _page(
     page = select(Cell.id).where(Cell.job_id == job_id, Cell.id > after, *of_cells).order_by(Cell.id).limit(limit)
     links = (Revision.model_id, Batch.revision_id, Cell.result_id, Batch.state)
     diagnosis = (Diagnosis.result_id.is_not(None).label("diagnosed"), Diagnosis.passes_with)
-    present = _cells(*_BRIEF, *links, *diagnosis).outerjoin(Diagnosis, Diagnosis.result_id == Cell.result_id)
+    present = _cells(*_BRIEF, Result.caveats, *links, *diagnosis).outerjoin(
+        Diagnosis, Diagnosis.result_id == Cell.result_id
+    )
     cells = {
         row["id"]: JobCell(**row)
         for row in session.execute(present.where(Cell.id.in_(page.correlate(None)))).mappings()

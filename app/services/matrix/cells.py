@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, null, select
+from sqlalchemy import Select, case, null, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.services.matrix import census
@@ -14,7 +14,7 @@ from canitrace.app.store.tables.causes import CauseNote
 from canitrace.app.store.tables.diagnoses import Diagnosis
 from canitrace.app.store.tables.jobs import Batch, Cell, Lane
 from canitrace.app.store.tables.results import Latest, Result, Setup
-from canitrace.probe.contract import NO_ANSWER, backends
+from canitrace.probe.contract import NO_ANSWER, Caveat, backends
 
 
 def fill(session: Session, scope: Scope, rows: Sequence[Row], summaries: bool) -> None:
@@ -25,8 +25,11 @@ def fill(session: Session, scope: Scope, rows: Sequence[Row], summaries: bool) -
     noted = set(session.scalars(select(CauseNote.cause)))
     found = session.connection().execute(_latest(scope, summaries).where(among(Latest.revision_id, by_revision)))
     answers = {}
-    for revision_id, track_id, backend, verdict, result_id, cause, summary, passes_with, probe, fault in found.all():
+    for revision_id, track_id, backend, verdict, result_id, cause, summary, passes_with, *rest in found.all():
+        probe, fault, caveats = rest
         cell = MatrixCell(names[track_id], backend, verdict, result_id, cause, summary, passes_with, cause in noted)
+        if caveats:
+            cell.caveats = tuple(Caveat(**each) for each in caveats)
         by_revision[revision_id].cells.append(cell)
         if fault not in NO_ANSWER:
             answers[result_id] = probe
@@ -62,6 +65,9 @@ def open_lanes(session: Session, scope: Scope) -> list[tuple[Lane, str]]:
 def _latest(scope: Scope, summaries: bool) -> Select[*tuple[Any, ...]]:
     fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
     latest = select(*fields, Result.summary if summaries else null(), Diagnosis.passes_with, Setup.probe, Latest.fault)
+    # Only the few that have any cost a look-up.
+    its_caveats = select(Result.caveats).where(Result.id == Latest.result_id).correlate(Latest).scalar_subquery()
+    latest = latest.add_columns(case((Latest.has_caveats, its_caveats)))
     latest = latest.join_from(Latest, Setup).outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
     if summaries:
         latest = latest.join(Result, Result.id == Latest.result_id)

@@ -29,12 +29,14 @@ class Cohort(NamedTuple):
     probe: str
     revision_ids: tuple[int, ...]
     fault: Fault | None
+    has_caveats: bool
 
 
 def take(session: Session, scope: Scope) -> list[Cohort]:
     """By backend, and then from left to right. Revisions that are no longer current are in it too."""
     # In the order of ix_latest_by_column, so that the database reads only that and sorts nothing.
-    place = (Latest.track_id, Latest.backend, Latest.environment_id, Latest.setup_id, Latest.verdict, Latest.fault)
+    column = (Latest.track_id, Latest.backend, Latest.environment_id, Latest.setup_id)
+    place = (*column, Latest.verdict, Latest.fault, Latest.has_caveats)
     # Joined into one text, ids reach Python many times faster than as a row each.
     grouping = select(*place, func.aggregate_strings(cast(Latest.revision_id, Text), ",")).group_by(*place)
     tracks = among(Latest.track_id, (column.id for column in scope.columns))
@@ -43,8 +45,8 @@ def take(session: Session, scope: Scope) -> list[Cohort]:
     probes = dict(session.execute(setups).all())
     positions = {(column.id, column.environment_id): position for position, column in enumerate(scope.columns)}
     cohorts = [
-        Cohort(backend, position, verdict, probes[setup_id], tuple(json.loads(f"[{ids}]")), fault)
-        for track_id, backend, environment_id, setup_id, verdict, fault, ids in found
+        Cohort(backend, position, verdict, probes[setup_id], tuple(json.loads(f"[{ids}]")), fault, has_caveats)
+        for track_id, backend, environment_id, setup_id, verdict, fault, has_caveats, ids in found
         if (position := positions.get((track_id, environment_id))) is not None
     ]
     return sorted(cohorts, key=lambda cohort: (cohort.backend, cohort.position))
@@ -110,6 +112,8 @@ def filter_rows(filters: MatrixFilters, cohorts: Sequence[Cohort], rows: list[Ro
 def _let_through(filters: MatrixFilters, cohorts: Sequence[Cohort]) -> Iterator[set[int]]:
     if filters.verdict:
         yield {each for cohort in cohorts if cohort.verdict is filters.verdict for each in cohort.revision_ids}
+    if filters.caveats:
+        yield {each for cohort in cohorts if cohort.has_caveats for each in cohort.revision_ids}
     if filters.differ:
         yield _differing(cohorts)
     if filters.regressions:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from canitrace.app.services.filters import Filters, Paged
 from canitrace.app.services.validation import BackendFilter, DeviceName, ScenarioName
-from canitrace.probe.contract import Device, ModelKind, Scenario, Verdict
+from canitrace.probe.contract import Caveat, Device, ModelKind, Scenario, Verdict
 
 Counts = dict[Verdict, int]
 
@@ -22,6 +22,7 @@ class MatrixFilters(Filters):
     verdict: Verdict | None = Field(default=None, description="Only rows with such a cell.")
     differ: bool = Field(default=False, description="Only rows where a backend's verdict differs between columns.")
     regressions: bool = Field(default=False, description="Only rows with a cell that is worse than the one before it.")
+    caveats: bool = Field(default=False, description="Only rows with a cell that has a caveat.")
 
 
 class MatrixQuery(MatrixFilters, Paged):
@@ -60,6 +61,7 @@ class MatrixCell:
     noted: bool = False
     # Worse than in the nearest column to its left that has a result.
     regressed: bool = False
+    caveats: tuple[Caveat, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from canitrace.app.errors import BadInputError, TooLargeError
-from canitrace.app.rules import archives, scripts
+from canitrace.app.rules import archives, documents, scripts
 from canitrace.app.rules.configs import default_name, parse_config
 from canitrace.app.rules.hub import is_hub_url
+from canitrace.app.rules.saved_text import decode
 from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import Settings
 
-FORMS = "file.py, config.json or its folder, arch:NAME, hub:ID or suite:NAME"
+FORMS = "file.py, file.ipynb, file.md, config.json or its folder, arch:NAME, hub:ID or suite:NAME"
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,21 @@ def _source(argument: str, options: ModelOptions, settings: Settings) -> tuple[d
             raise BadInputError(f"The folder {argument} holds no config.json. For a project, name its script.")
     if not path.exists():
         raise BadInputError(f"There is no file {argument}. A model is {FORMS}.")
-    if path.suffix.lower() not in (".py", ".json"):
-        raise BadInputError(f"{argument} is neither a .py script nor a .json config. A model is {FORMS}.")
+    if path.suffix.lower() not in (*documents.SUFFIXES, ".json"):
+        raise BadInputError(f"{argument} is neither a script nor a .json config. A model is {FORMS}.")
     content = read_file(path)
     if path.suffix.lower() == ".json":
         config = parse_config(content, str(path))
         return {"name": default_name(path.parent.resolve() / path.name) or config["model_type"], "config": config}, {}
-    script = scripts.decode_script(content, str(path))
-    files = project_files(path, options.includes, int(settings.max_local_mb * 1e6))
-    limited = options.max_calls is not None and is_as_written(scripts.normalise_script(script), str(path), files)
-    return {"name": path.stem, "script": script, "max_calls": options.max_calls if limited else None}, files
+    kind = documents.SUFFIXES[path.suffix.lower()]
+    is_python = kind is documents.Format.PYTHON
+    text = (scripts.decode_script if is_python else decode)(content, str(path))
+    code = documents.as_script(text, str(path), None if is_python else kind).text
+    files = project_files(path, options.includes, int(settings.max_local_mb * 1e6), code)
+    fields: dict[str, Any] = {"name": path.stem, "script": text} | ({} if is_python else {"format": kind})
+    if options.max_calls is not None and is_as_written(code, str(path), files):
+        fields["max_calls"] = options.max_calls
+    return fields, files
 
 
 def read_file(path: Path) -> bytes:
@@ -84,20 +90,23 @@ def read_file(path: Path) -> bytes:
         raise BadInputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def project_files(script: Path, includes: Sequence[Path], max_bytes: int) -> dict[str, bytes]:
-    """By path relative to the script. An include from elsewhere is placed beside it."""
+def project_files(script: Path, includes: Sequence[Path], max_bytes: int, code: str | None = None) -> dict[str, bytes]:
+    """By path relative to the script. An include from elsewhere is placed beside it.
+
+    `code` is the Python of a notebook or of Markdown.
+    """
     folder = Path(os.path.normpath(script.absolute())).parent
     files: dict[str, bytes] = {}
-    unread = [(folder / script.name, script.name)]
+    looked_up = _imports(script.name, read_file(script)) if code is None else scripts.imports_in(code)
+    unread = [found for module in looked_up for found in _module_files(folder, module)]
     for given in includes:
         if not given.exists():
             raise BadInputError(f"Cannot include {given}: there is no such file or folder.")
         path = Path(os.path.normpath(given.absolute()))
         unread += _files_under(path, folder if path.is_relative_to(folder) else path.parent)
-    looked_up: set[str] = set()
     while unread:
         path, name = unread.pop()
-        if name in files:
+        if name in files or name == script.name:
             continue
         max_bytes -= path.stat().st_size
         if max_bytes < 0 or len(files) >= archives.MAX_FILES:
@@ -108,7 +117,6 @@ def project_files(script: Path, includes: Sequence[Path], max_bytes: int) -> dic
         for module in _imports(name, files[name]) - looked_up:
             looked_up.add(module)
             unread += _module_files(folder, module)
-    del files[script.name]
     return files
 
 

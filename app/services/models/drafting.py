@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from canitrace.app.errors import BadInputError, TooLargeError
-from canitrace.app.rules import archives, scripts
+from canitrace.app.rules import archives, documents, scripts
 from canitrace.app.rules.architectures import Named, respelled
 from canitrace.app.rules.configs import parse_config
 from canitrace.app.rules.hub import parse_hub_id
@@ -89,10 +89,11 @@ def _named_by(draft: Draft) -> Named:
 
 def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, actor: Actor) -> Draft:
     name = _name(request.name)
-    text = scripts.normalise_script(request.script or "")
-    entry = _entry(name, text, files)
+    script = read_script(request, settings)
+    text = script.text
+    entry = _entry(documents.stem_of(name) if script.source.origin else name, text, files)
     check_size(len(text.encode(errors="replace")), entry, settings)
-    source = ModelSource(ModelKind.SCRIPT, entry, as_written=is_as_written(text, entry, files))
+    source = dataclasses.replace(script.source, entry=entry, as_written=is_as_written(text, entry, files))
     if request.max_calls is not None:
         if not source.as_written:
             raise BadInputError(f"{entry} defines `model` and `inputs()`. `max_calls` {FOR_SCRIPTS_AS_WRITTEN}.")
@@ -102,7 +103,15 @@ def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, 
     repositories = map(str, [*declared, *hub.pin_script_code(declared, use_token=actor.is_admin)])
     files = {path: content for path, content in files.items() if not path.endswith(".whl")} | {entry: text.encode()}
     archives.check_no_clashes(files)
-    return Draft(name, source, files, header.requirements, sorted(set(repositories)))
+    return Draft(name, source, files, [*header.requirements, *script.requirements], sorted(set(repositories)))
+
+
+def read_script(request: ModelRequest, settings: Settings) -> documents.Script:
+    text, name = request.script or "", request.name or "script"
+    kind = request.format or documents.format_of(text)
+    if kind is documents.Format.MARKDOWN:
+        check_size(len(text), name, settings)
+    return documents.as_script(text, name, kind)
 
 
 def _config(request: ModelRequest, settings: Settings) -> Draft:

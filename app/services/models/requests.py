@@ -3,8 +3,9 @@
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from canitrace.app.rules.documents import Format, without_outputs
 from canitrace.probe.contract import MAX_CALLS
 
 # The field of a ModelRequest that each stands for, as in `arch:qwen3`.
@@ -19,12 +20,15 @@ class ModelRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str | None = Field(default=None, description="The row's name. A script or a config needs one.")
-    script: str | None = Field(default=None, description="Python source. It may define `model` and `inputs()`.")
+    script: str | None = Field(
+        default=None, description="Python source, a notebook's JSON, or Markdown with fenced Python."
+    )
     config: dict[str, Any] | str | None = Field(default=None, description="A config.json, as an object or as text.")
     architecture: str | None = Field(default=None, description="A transformers model type, such as `qwen3`.")
     hub: str | None = Field(default=None, description="A hub id, `id@revision`, or the repository's URL.")
     suite: str | None = Field(default=None, description="A named set of models, such as `popular`.")
 
+    format: Format | None = Field(default=None, description="That of `script`. Left out, it is told from the text.")
     archive: str | None = Field(default=None, description="Base64 of a zip or tar file, unpacked beside the script.")
     requirements: list[str] = Field(default=[], max_length=200, description="Extra packages, or wheels in `archive`.")
     head: str | None = Field(default=None, description="A task such as `causal-lm`, or a class name.")
@@ -51,6 +55,12 @@ class ModelRequest(BaseModel):
             raise ValueError(f"A model is an object, such as {example}.")
         return given
 
+    @field_validator("script")
+    @classmethod
+    def _has_no_outputs(cls, text: str | None) -> str | None:
+        """A notebook's are dropped here, so that no sweep keeps them and no server is sent them."""
+        return text and without_outputs(text)
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         given = [
@@ -63,6 +73,7 @@ class ModelRequest(BaseModel):
             "head": ("config", "architecture", "hub"),
             "real_weights": ("hub",),
             "remote_code": ("hub",),
+            "format": ("script",),
             "max_calls": ("script",),
         }
         for option, kinds in applies_to.items():

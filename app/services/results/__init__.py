@@ -13,11 +13,23 @@ from canitrace.app.rules.diagnosis.findings import Workaround
 from canitrace.app.rules.diagnosis.neighbours import Known, nearest_passes
 from canitrace.app.services import diagnoses, jobs
 from canitrace.app.services.diagnoses import DiagnosisView, repros
+from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Cell, Lane
 from canitrace.app.store.tables.results import Result, ResultGraph
-from canitrace.probe.contract import FINDINGS, Check, Device, Fault, GraphBreak, Recipe, Scenario, Stage, Verdict
+from canitrace.probe.contract import (
+    FINDINGS,
+    Check,
+    Device,
+    Fault,
+    GraphBreak,
+    Location,
+    Recipe,
+    Scenario,
+    Stage,
+    Verdict,
+)
 
 
 class ErrorView(BaseModel):
@@ -25,6 +37,7 @@ class ErrorView(BaseModel):
     message: str
     file: str | None = None
     line: int | None = None
+    place: str = Field(default="", description="Where that is in a notebook or a Markdown file.")
     source: str = Field(default="", description="The text of the line at fault.")
     context: str = Field(default="", description="The lines around it, from `context_start` on.")
     context_start: int = 1
@@ -37,6 +50,17 @@ class ErrorView(BaseModel):
 class GraphRef(BaseModel):
     id: int
     nodes: int = Field(description="How many nodes it has.")
+
+
+class CaptureView(BaseModel):
+    function: str = Field(description="Such as `torch.compile`.")
+    location: Location | None
+    options: str
+    verdict: Verdict
+    summary: str
+    uses: int
+    graphs: list[GraphRef]
+    differs_at: Location | None = Field(description="The first use that differs or raises.")
 
 
 class WorkaroundView(Workaround):
@@ -61,9 +85,13 @@ class ResultView(BaseModel):
     peak_device_bytes: int | None = None
     verdict: Verdict
     summary: str
+    caveats: Caveats = Field(default=[], description="Real differences and blind spots that leave the verdict alone.")
     fault: Fault | None = Field(default=None, description="Whose it is. Null for `pass` and `partial`.")
     tight_limit: float | None = Field(default=None, description="Seconds, if a limit below the server's decided it.")
     error: ErrorView | None
+    as_written: bool = Field(default=False, description="Whether the model is a script with no `model` and `inputs()`.")
+    skipped: list[str] = Field(default=[], description="What of a notebook or a Markdown file was not run.")
+    captures: list[CaptureView] = Field(default=[], description="Those that the script made itself.")
     checks: list[Check] = []
     breaks: list[GraphBreak] = []
     adaptations: list[str] = []
@@ -153,6 +181,7 @@ def of_job(session: Session, job_id: int, limit: int, after: int = 0) -> ResultP
 
 def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
     setup, error = result.setup, result.details.get("error")
+    source, graphs = result.revision.source, _references(result.graphs)
     return {
         **{name: value for name, value in result.details.items() if name != "repro"},
         **(_diagnosed(diagnosis) if diagnosis else {}),
@@ -175,7 +204,15 @@ def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
         "tight_limit": result.tight_limit,
         "reusable": result.reusable,
         "error": error and {**error, **(error.get("location") or {})},
-        "graphs": _references(result.graphs),
+        "caveats": result.caveats,
+        "as_written": source.get("as_written", False),
+        "skipped": source.get("skipped", []),
+        # A graph that was too large is not stored, and nor are those after it.
+        "captures": [
+            capture | {"graphs": [graphs[place] for place in capture["graphs"] if 0 <= place < len(graphs)]}
+            for capture in result.details.get("captures", ())
+        ],
+        "graphs": graphs,
         "seconds": result.seconds,
         "created_at": result.created_at,
     }

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.services import models, results
+from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Result, ResultGraph, Setup
 from canitrace.probe.contract import Device, Scenario, Verdict
@@ -25,6 +26,7 @@ class Run(BaseModel):
     device: Device
     verdict: Verdict
     summary: str
+    caveats: Caveats
     created_at: datetime
 
 

@@ -12,6 +12,7 @@ from canitrace.app.rules.changes import Side
 from canitrace.app.rules.labels import way_of
 from canitrace.app.rules.reviews import CellKey, Observation
 from canitrace.app.rules.text import one_line
+from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.results import Result, Setup
 from canitrace.probe.contract import Device, Scenario, Verdict
 
@@ -33,6 +34,7 @@ OBSERVED: tuple[Any, ...] = (
     Result.fault,
     Result.seconds,
     Result.tight_limit,
+    Result.caveats,
 )
 
 
@@ -43,6 +45,7 @@ class Brief(BaseModel):
     transformers: str | None
     verdict: Verdict
     summary: str
+    caveats: Caveats = []
 
 
 class CellName(BaseModel):
@@ -60,8 +63,11 @@ class CellName(BaseModel):
 def observation(environment_id: int, observed: Sequence[Any]) -> Observation:
     """The environment is the one that was asked for: a result may be reused from another with the same packages."""
     result_id, revision_id, backend, scenario, device, setup_id, reusable, verdict, cause, breaks, *rest = observed
+    caveats = rest.pop()
     cell = CellKey(revision_id, environment_id, backend, scenario, device)
-    return Observation(result_id, cell, setup_id, reusable, Side(verdict, cause, breaks or 0, *rest))
+    kinds = None if caveats is None else frozenset(each["kind"] for each in caveats)
+    side = Side(verdict, cause, breaks or 0, *rest, caveats=kinds)
+    return Observation(result_id, cell, setup_id, reusable, side)
 
 
 def load(session: Session, result_ids: Iterable[int | None]) -> dict[int, Result]:
@@ -79,6 +85,7 @@ def brief(result: Result, environment: str) -> Brief:
         transformers=result.setup.transformers,
         verdict=result.verdict,
         summary=result.summary,
+        caveats=result.caveats,
     )
 
 

@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, SQLColumnExpression, case, exists, literal, literal_column, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    SQLColumnExpression,
+    case,
+    exists,
+    literal,
+    literal_column,
+    or_,
+    select,
+    update,
+)
 from sqlalchemy.orm import Session
 
 from canitrace.app.rules.causes import cause_key
@@ -23,7 +33,7 @@ from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setu
 from canitrace.probe.contract import NO_ANSWER, Device, Fault, Outcome
 
 _OUTCOME = TypeAdapter(Outcome)
-_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault"}
+_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
         fault=outcome.fault,
         tight_limit=outcome.time_limit if finished.tight else None,
         reusable=finished.steady and would_repeat(outcome),
+        caveats=[dataclasses.asdict(caveat) for caveat in outcome.caveats],
         details=_OUTCOME.dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
         log=finished.log,
         seconds=finished.seconds,
@@ -155,6 +166,7 @@ def _show_in_matrix(session: Session, lane: Lane, cells: ColumnElement[bool]) ->
         "verdict": Result.verdict,
         "cause": Result.cause,
         "fault": Result.fault,
+        "has_caveats": Result.has_caveats,
     }
     rows = select(*columns.values()).join_from(Cell, Result).join(Track, Track.id.in_(track_ids))
     rows = rows.where(cells, Result.tight_limit.is_(None))

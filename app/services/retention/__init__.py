@@ -67,7 +67,7 @@ def _repeated(session: Session, revision_id: int, cutoff: datetime) -> Iterator[
     rows = session.execute(history.where(Result.revision_id == revision_id).order_by(*cell, Result.id)).all()
     for _, of_cell in groupby(rows, key=lambda row: row[:5]):
         runs = [(row[5], observation(row[0], row[6:])) for row in of_cell]
-        said = [(each.side.verdict, each.side.cause, each.side.breaks) for _, each in runs]
+        said = [(each.side.verdict, each.side.cause, each.side.breaks, each.side.caveats or None) for _, each in runs]
         for index, (is_old, each) in enumerate(runs[:-1]):
             if is_old and said[max(index - 1, 0)] == said[index] == said[index + 1]:
                 yield each.result_id

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, NotFoundError, unknown
 from canitrace.app.resources import resource_folder
+from canitrace.app.rules.documents import SUFFIXES
 from canitrace.app.services import models
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.requests import ModelRequest
@@ -29,7 +30,7 @@ class SuiteView(BaseModel):
 
 
 def examples() -> list[ModelRequest]:
-    paths = sorted(resource_folder("examples").glob("*.py"))
+    paths = sorted(path for path in resource_folder("examples").iterdir() if path.suffix in SUFFIXES)
     return [ModelRequest(name=path.stem, script=path.read_text(encoding="utf-8")) for path in paths]
 
 

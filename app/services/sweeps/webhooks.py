@@ -176,7 +176,8 @@ def _line(change: ChangeView) -> str:
     ]
     where = _escaped(", ".join(moved) or f"torch {after.torch} on both sides") + _MOVED_BY[change.moved_by]
     cell = f"{_literal(change.model)} on {change.how} in {_literal(change.column)}"
-    return f"• *{change.kind}* {cell}: {before.verdict} → {after.verdict} ({where})"
+    why = f" {_literal(change.reason)}" if before.verdict is after.verdict and before.caveats != after.caveats else ""
+    return f"• *{change.kind}* {cell}: {before.verdict} → {after.verdict} ({where}){why}"
 
 
 def _literal(text: str) -> str:

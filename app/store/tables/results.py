@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import JSON, ForeignKey, Index, false, func
+from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from canitrace.app.store.tables.base import NEVER_REUSE_IDS, Base, now
 from canitrace.app.store.tables.models import Revision
@@ -78,10 +78,13 @@ class Result(Base):
     seconds: Mapped[float]
     worker: Mapped[str]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    # Each has a `kind` and a `text`. None for a result from before there were any: it is not known to have had none.
+    caveats: Mapped[list[dict[str, str]] | None] = mapped_column(JSON(none_as_null=True))
     # The fields of probe.contract.Outcome that have no column or table of their own.
     details: Mapped[dict[str, Any]]
     # The longest comes last, as SQLite reads through a value to reach the columns after it.
     log: Mapped[str] = mapped_column(deferred=True)
+    has_caveats: Mapped[bool] = column_property(func.coalesce(func.json_array_length(caveats), 0) > 0, deferred=True)
 
     revision: Mapped[Revision] = relationship(lazy="joined", innerjoin=True)
     setup: Mapped[Setup] = relationship(lazy="joined", innerjoin=True)
@@ -99,7 +102,7 @@ class Latest(Base):
         Index(
             "ix_latest_by_column",
             *("track_id", "scenario", "device", "backend", "environment_id", "setup_id", "verdict", "fault"),
-            "revision_id",
+            *("has_caveats", "revision_id"),
         ),
         Index(
             "ix_latest_by_cause",
@@ -121,6 +124,7 @@ class Latest(Base):
     verdict: Mapped[Verdict]
     cause: Mapped[str | None]
     fault: Mapped[Fault | None]
+    has_caveats: Mapped[bool] = mapped_column(server_default=false())
 
 
 class JobTally(Base):

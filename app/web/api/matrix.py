@@ -9,12 +9,13 @@ from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from canitrace.app.rules.csv_rows import to_csv
+from canitrace.app.rules.labels import caveat_line
 from canitrace.app.services import matrix
 from canitrace.app.services.matrix.shapes import Matrix, MatrixFilters, MatrixQuery
 from canitrace.app.web.api.downloads import as_file, download
 from canitrace.app.web.api.paging import next_offset_url
 from canitrace.app.web.context import Reading
-from canitrace.probe.contract import Device, Scenario, Verdict
+from canitrace.probe.contract import Caveat, Device, Scenario, Verdict
 
 router = APIRouter(tags=["matrix"])
 
@@ -38,6 +39,7 @@ class ExportedCell(BaseModel):
     passes_with: str | None
     cause: str | None
     result_id: int
+    caveats: list[Caveat]
 
 
 class Export(BaseModel):
@@ -54,14 +56,15 @@ def get_matrix(query: Annotated[MatrixQuery, Query()], request: Request, session
 @router.get("/matrix.csv", summary="Every cell that the filters let through, as CSV", **as_file("text/csv"))
 def export_csv(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
     """Text that a spreadsheet would take for a formula has a `'` in front."""
-    rows = chain([tuple(ExportedCell.model_fields)], _exported(session, filters))
+    cells = ((*cell, " | ".join(map(caveat_line, caveats))) for *cell, caveats in _exported(session, filters))
+    rows = chain([tuple(ExportedCell.model_fields)], cells)
     return download((to_csv([row]) for row in rows), "text/csv", "matrix.csv")
 
 
 @router.get("/matrix.json", summary="Every cell that the filters let through, as JSON", response_model=Export)
 def export_json(filters: Annotated[MatrixFilters, Query()], session: Reading) -> Response:
     names = list(ExportedCell.model_fields)
-    cells = (json.dumps(dict(zip(names, values, strict=True))) for values in _exported(session, filters))
+    cells = (json.dumps(dict(zip(names, values, strict=True)), default=vars) for values in _exported(session, filters))
     listed = (", " * (number > 0) + cell for number, cell in enumerate(cells))
     return download(chain(['{"cells": ['], listed, ["]}"]), "application/json", "matrix.json")
 
@@ -71,4 +74,4 @@ def _exported(session: Session, filters: MatrixFilters) -> Iterator[tuple[Any, .
     for row, column, cell in matrix.every_cell(session, filters):
         place = (row.model, column.name, column.torch, column.transformers, cell.backend)
         outcome = (cell.verdict, cell.summary, cell.regressed, cell.passes_with, cell.cause, cell.result_id)
-        yield *place, filters.scenario, filters.device, *outcome
+        yield *place, filters.scenario, filters.device, *outcome, cell.caveats

@@ -8,7 +8,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from canitrace.app.errors import BadInputError
+from canitrace.app.rules import documents
 from canitrace.app.rules.configs import default_name, parse_config
+from canitrace.app.rules.documents import Format
+from canitrace.app.rules.saved_text import decode
 from canitrace.app.rules.scripts import decode_script
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.drafting import check_size
@@ -52,10 +55,19 @@ class JobForm(JobFields):
         if archive := files.get("archive_file"):
             self.archive, self.archive_name = base64.b64encode(archive.content).decode(), archive.name
         if self.kind in ("script", "config") and (upload := files.get(f"{self.kind}_file")):
-            check_size(len(upload.content), upload.name, settings)
-            setattr(self, self.kind, decode_script(upload.content, upload.name))
             path = PurePosixPath(PurePosixPath(upload.name).name)
+            is_document = documents.SUFFIXES.get(path.suffix.lower(), Format.PYTHON) is not Format.PYTHON
+            if not is_document:
+                check_size(len(upload.content), upload.name, settings)
+            text = (decode if is_document else decode_script)(upload.content, upload.name)
+            text = documents.without_outputs(text) if self.kind == "script" else text
+            check_size(len(text), upload.name, settings)
+            if is_document:
+                # From here on it is as if pasted, and one with no Python would be refused only for its syntax.
+                documents.as_script(text, path.name, documents.SUFFIXES[path.suffix.lower()])
+            setattr(self, self.kind, text)
             self.name = self.name.strip() or (path.stem if self.kind == "script" else default_name(path))
+        self.script = documents.without_outputs(self.script)
         if self.kind == "config" and not self.name.strip():
             # What is wrong with it is told when the job is asked for.
             with suppress(BadInputError):

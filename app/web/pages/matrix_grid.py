@@ -67,13 +67,13 @@ def added_up(counts: Iterable[Counts]) -> Counts:
 
 
 def _as_symbol(cell: MatrixCell) -> str:
-    rest = _symbol(cell.backend, cell.verdict, cell.regressed, cell.noted, bool(cell.passes_with))
+    rest = _symbol(cell.backend, cell.verdict, cell.regressed, cell.noted, bool(cell.passes_with), bool(cell.caveats))
     return f'<a href="/results/{cell.result_id}" {rest}</a>'
 
 
 @cache
-def _symbol(backend: str, verdict: Verdict, regressed: bool, noted: bool, mended: bool) -> str:
-    marks = _marks(regressed, noted, mended)
+def _symbol(backend: str, verdict: Verdict, regressed: bool, noted: bool, mended: bool, has_caveats: bool) -> str:
+    marks = _marks(regressed, noted, mended) | ({"caveat": "has a caveat"} if has_caveats else {})
     classes, words = " ".join([verdict, *marks]), ", ".join([verdict, *marks.values()])
     return f'class="{classes}" aria-label="{escape(backend)}: {words}">{WORDING[verdict].symbol}'
 
@@ -84,6 +84,9 @@ def _in_words(cell: MatrixCell) -> str:
     html += "".join(
         f'<em class="{name}">{words}</em>' for name, words in _marks(cell.regressed, cell.noted, False).items()
     )
+    if cell.caveats:
+        kinds = ", ".join(dict.fromkeys(caveat.kind for caveat in cell.caveats))
+        html += f'<small class="caveat">caveat: {escape(kinds)}</small>'
     if cell.passes_with:
         html += f'<small class="mended">passes with {escape(one_line(cell.passes_with, _SHOWN_OF_A_SUMMARY))}</small>'
     elif cell.cause and cell.summary:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from canitrace.probe.contract import Stage, Verdict
-from canitrace.workers.probing.intake import MAX_TEXT, Intake
+from canitrace.workers.probing.intake import MAX_CAPTURES, MAX_CAVEATS, MAX_TEXT, Intake
 from canitrace.workers.probing.process import EventReader
 
 NODE = {"name": "x", "kind": "input", "operator": "x"}
@@ -36,6 +36,15 @@ def test_what_postgres_refuses_is_cleaned_on_the_way_in():
 )
 def test_an_answer_of_the_wrong_form_is_our_error(event):
     assert take_in(event).outcome.verdict is Verdict.ERROR
+
+
+def test_caveats_and_captures_are_bounded_and_lose_no_kind_and_no_finding():
+    caveats = [*({"kind": "strides", "text": f"{n}\n" * 900} for n in range(50)), {"kind": "a\0\nb", "text": "t"}]
+    fine = {"function": "f", "location": None, "options": "a\nb", "verdict": "pass", "summary": ""}
+    taken = take_in(outcome(caveats=caveats * 2, captures=[fine] * 150 + [fine | {"verdict": "wrong"}]), piece=999)
+    caveats, captures = taken.outcome.caveats, taken.outcome.captures
+    assert (len(set(caveats)), caveats[-1].kind, len(caveats[0].text)) == (MAX_CAVEATS, "a\ufffd b", 600)
+    assert (len(captures), captures[-1].verdict, captures[0].options) == (MAX_CAPTURES, Verdict.WRONG, "a b")
 
 
 def test_lines_that_are_no_events_are_passed_over():
