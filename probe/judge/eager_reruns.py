@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import resource
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
@@ -19,12 +18,14 @@ from ..contract import Check, CheckStatus
 from ..contract.backends import TORCH
 from ..failures import headline
 from ..models.copies import Copies, Copy
+from ..models.edge_inputs import VERY_LARGE, VERY_SMALL
 from ..models.trials import Trial
 from ..shortages import shortage_behind
 from .compare import mismatches
 from .draws import reads_values
+from .edge_calls import Undefined
 from .effects import changed, lost_or_doubled
-from .reference import Eager, Run
+from .reference import Eager, Run, resident_bytes
 from .rounding import Disturbed, branches_on_dtype, in_fp64
 from .snapshot import Snapshot
 
@@ -52,6 +53,8 @@ class Witnesses:
     unsteady: set[str] | None = None
     # Those that the model's own code changes once it is told that it is being compiled.
     on_purpose: set[str] = field(default_factory=set)
+    # The edge calls that have more than one right answer, and why.
+    left_open: dict[Trial, str] = field(default_factory=dict)
 
     def of(self, trial: Trial) -> list[Snapshot]:
         return [run[trial].with_effects for run in self.runs if trial in run and not run[trial].failure]
@@ -97,6 +100,9 @@ def inquiries(
                 return
         detail = f"{obstacle}; eager's own error was measured by disturbing its rounding instead"
         found.checks.append(Check(_FP64, CheckStatus.SKIPPED, detail))
+        for trial in reference:
+            if trial.edge and trial.edge.kind in (VERY_SMALL, VERY_LARGE):
+                found.left_open.setdefault(trial, "without fp64, eager's own overflow or underflow cannot be told")
 
     def disturb(seed: int) -> bool:
         mode = Disturbed(seed)
@@ -109,6 +115,26 @@ def inquiries(
     yield _FP64, widen
     for seed in range(1, _DISTURBED_RUNS):
         yield "disturbed rounding", functools.partial(disturb, seed)
+
+
+def excuse_edges(eager: Eager, reference: Run, found: Witnesses) -> None:
+    """What the example leaves open as well is the model's own doing, and is measured as in any scenario."""
+    watches: list[Undefined] = []
+
+    def watched(made: Copy) -> contextlib.AbstractContextManager[None]:
+        model = made.model
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            watches.append(Undefined())
+            with watches[-1]:
+                return model(*args, **kwargs)
+
+        made.model = call
+        return contextlib.nullcontext()
+
+    for trial, watch in zip(eager.variant(reference, watched), watches):
+        if trial.edge and (reasons := watch.reasons - watches[0].reasons):
+            found.left_open[trial] = min(reasons)
 
 
 def excuse_effects(eager: Eager, reference: Run, found: Witnesses) -> None:
@@ -162,15 +188,7 @@ def _no_room_for_fp64(copies: Copies) -> str | None:
         torch.cuda.empty_cache()
         room = int(torch.cuda.mem_get_info()[0])
     else:
-        room = copies.request.memory_limit_bytes - _resident_bytes()
+        room = copies.request.memory_limit_bytes - resident_bytes()
     if needed <= room:
         return None
     return f"an fp64 copy needs {needed / 2**20:.0f} MiB, and {max(room, 0) / 2**20:.0f} MiB are free"
-
-
-def _resident_bytes() -> int:
-    try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-    except OSError:
-        # macOS, which gives the peak, in bytes.
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -71,7 +71,7 @@ def _exact(eager: Any, captured: Any, witnesses: list[Any]) -> Difference | None
     return Difference(index, count, float(abs(int(eager[index]) - int(captured[index]))), 0.0)
 
 
-def _scale(eager: Any) -> float:
+def scale_of(eager: Any) -> float:
     """The RMS, capped by the smaller elements so that a fill value such as -1e9 hides nothing."""
     sizes = eager[:: max(1, len(eager) // _SCALE_SAMPLE) | 1].double().abs()
     sizes = sizes[sizes.isfinite() & (sizes > 0)]
@@ -86,7 +86,7 @@ def _scale(eager: Any) -> float:
 def _floats(eager: Any, captured: Any, witnesses: list[Any], dtype: Any) -> Difference | None:
     limits = torch.finfo(dtype)
     base = tolerance(dtype)
-    scale = max(_scale(eager), float(limits.tiny))
+    scale = max(scale_of(eager), float(limits.tiny))
     worst, worst_index, squares, beyond = 0.0, 0, 0.0, 0
     own_worst, own_squares = 0.0, [0.0] * len(witnesses)
     for start in range(0, len(eager), _CHUNK):

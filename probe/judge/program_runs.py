@@ -30,7 +30,7 @@ from ..models.tensors import clone_call
 from ..models.trials import Origin, Plan, Trial
 from ..shortages import raise_if_shortage
 from .compare import explain, in_brief, mismatches
-from .eager_reruns import excuse_effects, inquiries
+from .eager_reruns import excuse_edges, excuse_effects, inquiries
 from .observe import Observation, Observer
 from .reference import Eager, Run
 from .state import State
@@ -89,7 +89,7 @@ class ProgramRuns:
         """Only for a mismatch too large for rounding: eager's own error has not been measured yet."""
         if any(seen.drew for seen in self._evidence.reference.run.values()) and self._evidence.traits.redraws:
             return None
-        for found in open_mismatches(self._evidence):
+        for found in open_mismatches(self._evidence, edges=False):
             if found.error is None or found.allowed is None or found.error > 100 * found.allowed:
                 return self.standing("later calls", why)
         return None
@@ -128,6 +128,8 @@ class ProgramRuns:
         reference = {trial: evidence.reference.run[trial] for trial in answered}
         if effects_differ(evidence):
             self._inquire("side effects", lambda: excuse_effects(self._eager, reference, evidence.witnesses))
+        if any(trial.edge and ruling.verdict for trial, ruling in zip(evidence.run, evidence.on_calls())):
+            self._inquire("open results", lambda: excuse_edges(self._eager, evidence.reference.run, evidence.witnesses))
         for name, inquire in inquiries(self._eager, copies, reference, evidence.traits.redraws, evidence.witnesses):
             first = next(iter(open_mismatches(evidence)), None)
             if first is None or not self._may_be_explained(first.kind):

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import resource
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..contract import Caveat, Device, Failure, Mismatch, Progress, Scenario, Stage
+from ..contract import Caveat, Device, Failure, Fault, Mismatch, Outcome, Progress, Scenario, Stage, Verdict
 from ..models.copies import Copies, Copy
 from ..models.subject import NotAvailableError
 from ..models.trials import Origin, Trial, with_losses
 from ..shortages import GPU_FULL, shortage_behind
 from .compare import mismatches
+from .edge_calls import rehearse
 from .effects import python_state
 from .observe import Observation, Observer
 from .snapshot import Snapshot, is_blank, take
 from .state import State, fingerprints, model_state
+from .true_eager import TURNED_OFF, Uncompiled, captured_parts
 from .zero_weights import hidden_branches
 
 Run = dict[Trial, Observation]
@@ -28,6 +32,7 @@ Run = dict[Trial, Observation]
 # How many times the example's time a generated call may take.
 _PATIENCE = 30
 _LARGEST_CPU_REHEARSAL = 1 << 30
+_DIED = "nothing was compared, as eager did not survive an input that canitrace made up"
 
 
 class EagerError(Exception):
@@ -41,12 +46,24 @@ class Reference:
     rejected: dict[Trial, Failure] = field(default_factory=dict)
     # Generated calls that gave NaN or infinity where the example gave none.
     out_of_domain: list[Trial] = field(default_factory=list)
+    # Edge calls on which two fresh runs differ.
+    unsteady: list[Trial] = field(default_factory=list)
     # How two fresh runs with equal seeds differ, if they do.
     unrepeatable: Mismatch | None = None
     # Whether its arguments show the work of a model that returns nothing.
     writes_to_arguments: bool = False
     # The blind spots of the model itself.
     caveats: list[Caveat] = field(default_factory=list)
+
+    @property
+    def writes_to_state(self) -> bool:
+        first, *later = self.run.values()
+        return any(any(mismatches(first.state, seen.state)) for seen in later)
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a call after the first leaves anything for the next."""
+        return self.writes_to_state or any(seen.effects and seen.effects.paths for seen in list(self.run.values())[1:])
 
 
 class Eager:
@@ -57,6 +74,7 @@ class Eager:
         self.input_gradients = self.train
         self.written: set[str] = set()
         self._first_state: Snapshot = {}
+        self._uncompiled = Uncompiled()
 
     def observer(self, function: Callable[..., Any], state: State, made: Copy | None = None) -> Observer:
         """Makes calls as they were made on eager. With `made`, it also records side effects and shared memory."""
@@ -78,7 +96,7 @@ class Eager:
         for trial, seen in screened.items():
             if seen.failure:
                 reference.rejected[trial] = seen.failure
-            elif trial.origin is Origin.GENERATED and _finite(screened[example].values) > _finite(seen.values):
+            elif _is_out_of_domain(trial, seen, screened[example]):
                 reference.out_of_domain.append(trial)
             else:
                 reference.run[trial] = seen
@@ -89,12 +107,18 @@ class Eager:
         if len(reference.run) < len(screened) and _difference(reference.run, repeat):
             # A call that was left out had changed the model's state.
             reference.run, repeat = repeat, self.run(reference.run)
-        reference.unrepeatable = _difference(reference.run, repeat)
+        differing = [trial for trial, seen in reference.run.items() if _difference({trial: seen}, repeat)]
+        if differing and all(trial.edge for trial in differing):
+            reference.unsteady = differing
+            steady = [trial for trial in reference.run if trial not in differing]
+            reference.run, repeat = self.run(steady), self.run(steady)
+        reference.unrepeatable = _difference(reference.run, repeat) if differing else None
         if reference.unrepeatable:
             self._copies.distrust_reruns()
         else:
             # Only the later run knew which parameters to record.
             reference.run = repeat
+        self._copies.adaptations += [TURNED_OFF] * self._uncompiled.was_needed
         return reference
 
     def _screen(self, reference: Reference) -> Run:
@@ -104,10 +128,8 @@ class Eager:
         state = model_state(made)
         before = fingerprints(state())
         self._progress(Stage.EAGER)
-        run = {
-            **self._run_on(made, [trial for trial in made.plan.calls if trial not in unsafe], screening=True),
-            **unsafe,
-        }
+        trials, on_the_cpu = [t for t in made.plan.calls if t not in unsafe], self._copies.request.device is Device.CPU
+        run = {**self._run_on(made, trials, screening=True, forks=on_the_cpu), **unsafe}
         example = next(iter(run.values()))
         if self.train and not any(isinstance(item, torch.Tensor) and item.any() for item in example.gradients.values()):
             raise NotAvailableError("no output has a gradient, so there is nothing to train")
@@ -116,7 +138,9 @@ class Eager:
         if all(map(is_blank, example.output.values())):
             unused = {**take(spare.args, "args"), **take(spare.kwargs, "kwargs")}
             reference.writes_to_arguments = any(mismatches(unused, example.arguments))
-        reference.caveats = hidden_branches(state(), lambda: made.model(*spare.args, **spare.kwargs))
+        with self._uncompiled:
+            reference.caveats = hidden_branches(state(), lambda: made.model(*spare.args, **spare.kwargs))
+        reference.caveats += captured_parts(made)
         return run
 
     def _rejected_on_the_cpu(self) -> Run:
@@ -125,11 +149,11 @@ class Eager:
             return {}
         self._progress(Stage.LOAD)
         made = self._copies.fresh(move=False)
-        if self._copies.model_bytes > _LARGEST_CPU_REHEARSAL:
+        if self._copies.model_bytes > _LARGEST_CPU_REHEARSAL and self._copies.request.scenario is not Scenario.EDGE:
             return {}
         self._progress(Stage.EAGER)
         try:
-            run = self._run_on(made, made.plan.calls, screening=True)
+            run = self._run_on(made, made.plan.calls, screening=True, forks=True)
         except EagerError:
             return {}
         return {trial: seen for trial, seen in run.items() if seen.failure}
@@ -163,6 +187,7 @@ class Eager:
         shift: int = 0,
         *,
         screening: bool = False,
+        forks: bool = False,
     ) -> Run:
         observer = self.observer(made.model, model_state(made), None if screening else made)
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
@@ -173,8 +198,17 @@ class Eager:
         while waiting:
             trial = waiting.pop(0)
             limit = patience if screening and trial.origin is Origin.GENERATED else 0
+            if limit and not any(other.origin is Origin.GENERATED for other in run):
+                self._progress(Stage.EAGER, Outcome(Verdict.UNVERIFIED, _DIED, fault=Fault.MODEL))
+            if forks and trial.edge:
+                forks = False
+                refused = self._rehearsed(made, [trial, *waiting], patience)
+                run.update(refused)
+                waiting = [other for other in (trial, *waiting) if other not in refused]
+                continue
             try:
-                seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit, trial.loss)
+                with self._uncompiled:
+                    seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit, trial.loss)
             except Exception as error:
                 # A call that we made up may ask for more than the card has.
                 if not (limit and shortage_behind(error) is GPU_FULL):
@@ -188,7 +222,27 @@ class Eager:
             seen.settle(Stage.EAGER)
             self._first_state = self._first_state or seen.state
             run[trial] = seen
+            if screening and trial.edge and trial.edge.is_one_of_several and not seen.failure:
+                waiting = [other for other in waiting if not other.edge or other.edge.kind != trial.edge.kind]
         return run
+
+    def _rehearsed(self, made: Copy, trials: list[Trial], seconds: float) -> Run:
+        room = max(self._copies.request.memory_limit_bytes - resident_bytes(), 0) // 2
+        with self._uncompiled:
+            failures = rehearse(made.model, made.plan.spare, {t: made.plan.calls[t] for t in trials}, seconds, room)
+        return {trial: Observation(failure=failure) for trial, failure in failures.items()}
+
+
+def resident_bytes() -> int:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    except OSError:
+        # macOS, which gives the peak, in bytes.
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _is_out_of_domain(trial: Trial, seen: Observation, example: Observation) -> bool:
+    return trial.origin is Origin.GENERATED and not trial.edge and _finite(example.values) > _finite(seen.values)
 
 
 def _finite(values: Snapshot) -> bool:

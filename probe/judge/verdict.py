@@ -22,10 +22,12 @@ from ..contract import (
 )
 from ..contract.backends import Traits
 from ..failures import headline
+from ..models.edge_inputs import SIGNED_ZEROS
 from ..models.trials import Origin, Promise, Trial
 from . import caveats
 from .compare import explain, mismatches
 from .eager_reruns import Witnesses
+from .edge_calls import is_lost_to_rounding, without_dust
 from .effects import lost_or_doubled
 from .memory import newly_shared
 from .observe import Observation
@@ -57,7 +59,7 @@ class Evidence:
     blind_spots: list[Caveat] = field(default_factory=list)
 
     def on_calls(self) -> list[Ruling]:
-        for trial in self.run.keys() - self.rulings.keys():
+        for trial in [trial for trial in self.run if trial not in self.rulings]:
             self.rulings[trial] = _on_call(self, trial, self.run[trial])
         return [self.rulings[trial] for trial in self.run]
 
@@ -71,6 +73,8 @@ class Ruling:
     fault: Fault | None = None
     symptom: Symptom | None = None
     caveats: list[Caveat] = field(default_factory=list)
+    # The program differs on an edge input, as it may.
+    is_excused: bool = False
 
 
 def decide(evidence: Evidence) -> Outcome:
@@ -104,10 +108,10 @@ def _outcome(evidence: Evidence, rulings: list[Ruling]) -> Outcome:
     return Outcome(Verdict.PARTIAL if evidence.breaks else Verdict.PASS, summary, None, checks, evidence.breaks)
 
 
-def open_mismatches(evidence: Evidence) -> list[Mismatch]:
+def open_mismatches(evidence: Evidence, *, edges: bool = True) -> list[Mismatch]:
     """The first mismatch of each call that nothing yet explains."""
-    failed = (ruling.check for ruling in evidence.on_calls() if ruling.check.status is CheckStatus.FAILED)
-    return [check.mismatch for check in failed if check.mismatch]
+    checks = [ruling.check for trial, ruling in zip(evidence.run, evidence.on_calls()) if edges or not trial.edge]
+    return [check.mismatch for check in checks if check.mismatch and check.status is CheckStatus.FAILED]
 
 
 def effects_differ(evidence: Evidence) -> bool:
@@ -121,11 +125,15 @@ def effects_differ(evidence: Evidence) -> bool:
 def _differences(evidence: Evidence, trial: Trial, seen: Observation) -> Iterator[Mismatch]:
     """The most telling first."""
     eager, traits, witnesses = evidence.reference.run[trial], evidence.traits, evidence.witnesses.of(trial)
+    expected, got = {**eager.output, **eager.arguments, **eager.state}, seen.values
     if traits.flat_outputs:
-        yield from mismatches(flattened(eager.output), flattened(seen.output, like=eager.output), witnesses)
-        yield from mismatches(eager.arguments, seen.arguments, witnesses)
+        expected = {**flattened(eager.output), **eager.arguments}
+        got = {**flattened(seen.output, like=eager.output), **seen.arguments}
+    if trial.edge:
+        got = without_dust(trial.edge, next(iter(evidence.reference.run.values())).values, expected, got)
+    yield from mismatches(expected, got, witnesses)
+    if traits.flat_outputs:
         return
-    yield from mismatches({**eager.output, **eager.arguments, **eager.state}, seen.values, witnesses)
     # Outside training, only torch.compile promises to keep a graph that the model itself asked for.
     if eager.gradients or traits.just_in_time:
         yield from lost_gradients(eager, seen, witnesses)
@@ -148,23 +156,30 @@ def lost_gradients(eager: Observation, seen: Observation, witnesses: Sequence[Sn
 def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     first = trial is next(iter(evidence.run))
     if seen.failure:
-        return _on_error(evidence.traits, trial, seen.failure)
+        ruling = _on_error(evidence.traits, trial, seen.failure)
+        return _excused(trial, why) if ruling.verdict and (why := evidence.witnesses.left_open.get(trial)) else ruling
     if evidence.reference.unrepeatable:
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, "ran, but eager does not repeat"))
     eager = evidence.reference.run[trial]
-    random = dropped = None
+    random = dropped = excuse = None
     for found in _differences(evidence, trial, seen):
         if found.path in evidence.witnesses.random_paths and found.kind in evidence.witnesses.random_kinds:
             random = random or found
         elif _cannot_be_written(evidence.traits, eager, found.path):
             dropped = dropped or found
+        elif trial.edge and (why := _excuse_for(evidence, trial, found)):
+            excuse = excuse or why
         else:
             summary = explain(found) if first else f"on {_label(trial)}, {explain(found)}"
             check = Check(trial.name, CheckStatus.FAILED, explain(found), found, evidence.inputs.get(trial, []))
-            symptom = Symptom(SymptomKind.DIFFERS, occasion=trial.occasion, mismatch=found)
+            symptom = Symptom(
+                SymptomKind.DIFFERS, trial.edge.kind if trial.edge else "", trial.occasion, mismatch=found
+            )
             # Shared memory does its harm later, at the caller's next write.
             is_wrong = first and found.kind != "memory"
             return Ruling(check, Verdict.WRONG if is_wrong else Verdict.FRAGILE, summary, symptom=symptom)
+    if excuse:
+        return _excused(trial, excuse)
     if random:
         summary = f"{random.path} {OWN_DRAWS}"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
@@ -172,18 +187,43 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
         summary = "nothing was captured: the call ran eagerly"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     detail = f"eager also writes to {dropped.path}, which this format has no way to do" if dropped else ""
-    noted = list(caveats.of_equal_outputs(eager, seen, flat=evidence.traits.flat_outputs))
+    noted = list(_caveats_of(evidence, trial, seen))
     # An exported program hands the new cache back, which is how it is meant to be used.
     noted += [Caveat("side_effects", detail)] * bool(dropped and not dropped.path.startswith(eager.handed_back))
-    if eager.effects and seen.effects:
-        for found in lost_or_doubled(eager.effects, seen.effects) if evidence.witnesses.on_purpose else ():
-            if found.path in evidence.witnesses.on_purpose and found.path in eager.effects.paths:
-                text = f"the model asks whether it is being compiled, and so {explain(found)}"
-                noted += [Caveat("side_effects", text)] * (not first)
     if trial in evidence.uncaptured:
         detail = "no graph ran for this call"
     noted = noted if first else [Caveat(item.kind, f"on {_label(trial)}, {item.text}") for item in noted]
     return Ruling(Check(trial.name, CheckStatus.PASSED, detail), caveats=noted)
+
+
+def _caveats_of(evidence: Evidence, trial: Trial, seen: Observation) -> Iterator[Caveat]:
+    """Of a call that agrees."""
+    eager, on_purpose = evidence.reference.run[trial], evidence.witnesses.on_purpose
+    for caveat in caveats.of_equal_outputs(eager, seen, flat=evidence.traits.flat_outputs):
+        # On other edge inputs, a zero's sign is that of whatever underflowed.
+        if caveat.kind != "signed_zero" or not trial.edge or trial.edge.kind == SIGNED_ZEROS:
+            yield caveat
+    # What only the first call does is to fill a cache.
+    if on_purpose and eager.effects and seen.effects and trial is not next(iter(evidence.run)):
+        for found in lost_or_doubled(eager.effects, seen.effects):
+            if found.path in on_purpose & eager.effects.paths:
+                yield Caveat("side_effects", f"the model asks whether it is being compiled, and so {explain(found)}")
+
+
+def _excuse_for(evidence: Evidence, trial: Trial, found: Mismatch) -> str | None:
+    if found.kind not in ("values", "shape", "structure"):
+        return None
+    if why := evidence.witnesses.left_open.get(trial):
+        return why
+    if is_lost_to_rounding(found.path, evidence.reference.run[trial].with_effects, evidence.witnesses.of(trial)):
+        return f"eager's own {found.path} turns on its rounding"
+    if any(ruling.is_excused for ruling in evidence.rulings.values()) and evidence.reference.has_state:
+        return "an earlier call may have left the two with other state"
+    return None
+
+
+def _excused(trial: Trial, why: str) -> Ruling:
+    return Ruling(Check(trial.name, CheckStatus.SKIPPED, f"it differs, but {why}"), is_excused=True)
 
 
 def _label(trial: Trial) -> str:
@@ -232,6 +272,13 @@ def _on_eager(evidence: Evidence) -> Iterator[Ruling]:
             yield Ruling(Check(trial.name, CheckStatus.SKIPPED, detail))
     for trial in reference.out_of_domain:
         yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "eager gives NaN or infinity for it"))
+    for trial in reference.unsteady:
+        yield Ruling(Check(trial.name, CheckStatus.SKIPPED, "two eager runs differ on it"))
+    if any(trial.edge for trial in [*reference.rejected, *reference.unsteady]) and not any(
+        t.edge for t in reference.run
+    ):
+        summary = "captured, but eager accepts and repeats none of the edge inputs"
+        yield Ruling(Check("edge inputs", CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary, fault=Fault.MODEL)
 
 
 def _blank_outputs(evidence: Evidence) -> str | None:
@@ -243,14 +290,14 @@ def _blank_outputs(evidence: Evidence) -> str | None:
         return None
     if any(map(is_all_nan, outputs)):
         return "all NaN"
-    traits, calls = evidence.traits, list(reference.run.values())
     is_at_work = (
         reference.writes_to_arguments
-        or any(any(mismatches(calls[0].state, seen.state)) for seen in calls[1:])
-        or any(any(mismatches(calls[0].arguments, seen.arguments)) for seen in own[1:2])
-        or (traits.just_in_time and any(seen.effects and seen.effects.paths for seen in own))
+        or reference.writes_to_state
+        # A script may hand out one tensor for every call.
+        or any(any(mismatches(own[0].arguments, seen.arguments)) for seen in own[1:2])
+        or (evidence.traits.just_in_time and reference.has_state)
     )
-    return None if is_at_work and not traits.flat_outputs else "empty"
+    return None if is_at_work and not evidence.traits.flat_outputs else "empty"
 
 
 def _says_nothing(values: Snapshot) -> bool:

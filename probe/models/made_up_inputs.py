@@ -18,23 +18,32 @@ _LAYOUT = re.compile(r"mask|position|offset|grid|cu_seq|shapes|sizes|indptr|segm
 _FILL = 1e4
 
 
+def tensor_names(model: Any, call: Call) -> dict[int, str]:
+    """By their ids, as the model's signature has them."""
+    return {
+        id(tensor): path
+        for name, value in named_arguments(model, call).items()
+        for path, tensor in tensors_in(value, name).items()
+    }
+
+
+def is_layout(name: str) -> bool:
+    return bool(_LAYOUT.search(name.lower()))
+
+
 def with_new_values(model: Any, example: Call, *, far: bool) -> Call | None:
     """Near values keep each tensor's range; far ones flip signs and change counts, to take other branches."""
     call = clone_call(example)
     generator = torch.Generator().manual_seed(11 + far)
-    names = {
-        id(tensor): path.lower()
-        for name, value in named_arguments(model, call).items()
-        for path, tensor in tensors_in(value, name).items()
-    }
+    names = tensor_names(model, call)
     changed = False
     for tensor in {id(tensor): tensor for tensor in call_tensors(call).values()}.values():
-        name = names.get(id(tensor), "")
+        name = names.get(id(tensor), "").lower()
         if far and ("mask" in name or tensor.dtype == torch.bool) and _masks_nothing(tensor):
             # Otherwise a program that ignores the mask would never show it.
             tensor.detach()[(-1,) * tensor.dim()] = not tensor.any()
             changed = True
-        elif not _LAYOUT.search(name):
+        elif not is_layout(name):
             changed |= _refill(tensor, generator, far)
     return call if changed else None
 

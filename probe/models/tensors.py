@@ -132,3 +132,9 @@ class Converter:
 
 def clone_call(call: Call) -> Call:
     return Converter(torch.clone).call(call)
+
+
+def with_tensors(call: Call, others: Mapping[int, Any]) -> Call:
+    """The call in new containers, with `others` in place of the tensors that have those ids."""
+    kept = {id(leaf): leaf for _, leaf in leaves((call.args, call.kwargs)) if not isinstance(leaf, (list, dict, set))}
+    return copy.deepcopy(call, {**kept, **others})

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..contract import Occasion, Scenario
+from .edge_inputs import Edge, edges_of
 from .made_up_inputs import is_transformers_model, padded_call, with_new_values
 from .seeds import seed_all
 from .signatures import describe, outline
@@ -46,6 +48,7 @@ class Trial:
     sizes: tuple[int, ...] | None = None
     # The path of the one output that the loss is taken from, once eager has shown which there are.
     loss: str = ""
+    edge: Edge | None = None
 
 
 @dataclass
@@ -79,7 +82,9 @@ def plan_trials(subject: Subject, scenario: Scenario, *, is_script: bool) -> Pla
     for number, call in enumerate(subject.other_inputs(), 1):
         calls.append((Trial(f"other input {number} ({describe(call)})", origin, number=number), call))
     if is_script and is_transformers_model(subject.model):
-        for more_rows, more_tokens in [(0, 0), (1, 3), (2, 7)] if dynamic else [(0, 0), (1, 3)]:
+        for more_rows, more_tokens in [(0, 0), (1, 3), (2, 7)][
+            : {Scenario.DYNAMIC: 3, Scenario.EDGE: 1}.get(scenario, 2)
+        ]:
             if padded := padded_call(subject.model, captured_on, more_rows, more_tokens):
                 calls.append((Trial(f"padded batch ({describe(padded)})"), padded))
     for name, far in (("new values", False), ("distant values", True)):
@@ -87,6 +92,8 @@ def plan_trials(subject: Subject, scenario: Scenario, *, is_script: bool) -> Pla
             calls.append((Trial(name, occasion=Occasion.OTHER_VALUES), refilled))
     if scenario is Scenario.TRAIN:
         calls += [(Trial("one output", occasion=Occasion.ONE_OUTPUT), example()) for _ in range(_MOST_LOSSES)]
+    if scenario is Scenario.EDGE:
+        calls += _edges(subject, captured_on)
 
     symbolic, adaptations, first = None, [], captured_on
     if dynamic:
@@ -119,6 +126,19 @@ def with_losses(trials: Sequence[Trial], outputs: Sequence[str]) -> list[Trial]:
         elif path := next(paths, None):
             found.append(replace(trial, name=f"a loss from {path} alone", loss=path))
     return found
+
+
+def _edges(subject: Subject, example: Call) -> list[tuple[Trial, Call]]:
+    found: dict[str, tuple[Trial, Call]] = {}
+    for edge in edges_of(subject.model, example):
+        # A dtype or a subclass may lack an operator.
+        with contextlib.suppress(RuntimeError, TypeError):
+            call = edge.applied_to(example)
+            name = edge.kind + (edge.where or f" ({describe(call)})" * edge.is_one_of_several)
+            found.setdefault(name, (Trial(name, occasion=Occasion.EDGE, edge=edge), call))
+    if not found:
+        raise NotAvailableError("the example has no plain tensor to make edge inputs from")
+    return list(found.values())
 
 
 def _symbolic(subject: Subject, example: Call, calls: list[Call]) -> Symbolic:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...backends import strategy_of
 from ...contract import CellRequest, ModelKind, Outcome, Repro, Scenario
+from ...judge.true_eager import TURNED_OFF
 from ...judge.verdict import Evidence
 from ...models.copies import Copies, Copy
 from ...models.script import imported_first, module_name
@@ -80,6 +81,7 @@ def write(
             plan = check_plans.CheckPlan(Depth.CAPTURE)
         if request.model.kind is not ModelKind.SCRIPT:
             plan.loading = None
+        plan.is_compiled = copies is not None and TURNED_OFF in copies.adaptations
         writer = CheckWriter(code, plan, strategy_of(request.backend).traits, request.scenario, input_gradients)
         writer.written = copies.written if copies else []
         if outcome and WITH_FAKE_TENSORS in outcome.adaptations:

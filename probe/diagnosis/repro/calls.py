@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import re
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 
 from ...judge.numbers import identical
+from ...models.edge_inputs import PLACES, Edge
 from ...models.subject import Call
 from ...models.tensors import call_tensors, is_dense
 from ...models.trials import Origin, Plan
@@ -69,6 +71,8 @@ def from_sources(plan: Plan, example: Written, others: list[Written]) -> Calls:
             trials[trial.seed] = example
         elif trial.number:
             trials[trial.seed] = next(remaining)
+        elif trial.edge:
+            trials[trial.seed] = _at_edge(example, first, trial.edge)
         else:
             with contextlib.suppress(UnwritableError):
                 trials[trial.seed] = _changed(example, first, call)
@@ -90,6 +94,18 @@ def _changed(source: Written, example: Call, call: Call) -> Written:
     draws = any("torch.rand" in line or ".uniform_" in line for line in lines)
     seed = _EXAMPLE_SEED if draws and source.seed is None else source.seed
     return Written("(args, kwargs)", [*source.lines, f"args, kwargs = {source.expression}", *lines], seed)
+
+
+def _at_edge(source: Written, example: Call, edge: Edge) -> Written:
+    """From a copy, as a script may hand out the same tensors each time."""
+    places = places_in(example)
+    lines = [*source.lines, "import copy", f"args, kwargs = copy.deepcopy({source.expression})"]
+    for path, statement in edge.changes:
+        lines += [f"x = {places[path]}", *[PLACES] * bool(re.search(r"\bi\b", statement)), statement]
+    if edge.joined:
+        same = f"dict.fromkeys(map(id, [{', '.join(places[path] for path in edge.joined)}]), {places[edge.joined[0]]})"
+        lines.append(f"args, kwargs = copy.deepcopy((args, kwargs), {same})")
+    return Written("(args, kwargs)", lines, source.seed)
 
 
 def _returns_one_pair(function: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from ...contract import CheckStatus, Mismatch, Occasion, Outcome, Stage, SymptomKind, Verdict
 from ...judge.numbers import tolerance
 from ...judge.verdict import Evidence
-from ...models.trials import Origin, Trial
+from ...models.trials import Origin, Promise, Trial
 
 # A repro's weights, threads or processor may differ from the cell's, and so its rounding too.
 _ROUNDING_MARGIN = 10
@@ -46,6 +47,10 @@ class CheckPlan:
     loading: str | None = None
     # What eager's outputs hold beside tensors, as snapshots name it.
     leaf_types: set[str] = field(default_factory=set)
+    # If the last call takes its loss from one output: its place among those that have a gradient.
+    loss: int | None = None
+    # Whether the model calls torch.compile itself.
+    is_compiled: bool = False
 
 
 def if_killed(evidence: Evidence | None) -> CheckPlan:
@@ -87,7 +92,18 @@ def for_outcome(outcome: Outcome, evidence: Evidence | None) -> CheckPlan:
         return plan
     last = next((trial for trial in evidence.run if trial.name == symptom.check), None)
     trials = [*(trial for trial in agreed if trial.seed < last.seed), last] if last else agreed
-    return _comparison(evidence, trials, symptom.mismatch) if symptom.mismatch else CheckPlan(Depth.RUN, trials)
+    if last and (last.edge or last.loss) and not evidence.reference.has_state:
+        # Other values leave no trace in a program. Other shapes may.
+        trials = [t for t in trials if t is last or t.origin is Origin.EXAMPLE or t.promise is not Promise.SAME_SHAPES]
+    plan = _comparison(evidence, trials, symptom.mismatch) if symptom.mismatch else CheckPlan(Depth.RUN, trials)
+    if last and last.loss:
+        plan.loss = sorted(evidence.reference.run[last].differentiable, key=_as_a_repro_orders).index(last.loss)
+    return plan
+
+
+def _as_a_repro_orders(path: str) -> list[str]:
+    """Items by their places, and entries by their keys."""
+    return [part.zfill(9) if part.isdigit() else part for part in re.split(r"[.\[\]']+", path)]
 
 
 def _comparison(evidence: Evidence, trials: list[Trial], mismatch: Mismatch | None) -> CheckPlan:

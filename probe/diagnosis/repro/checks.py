@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 from ...contract import Scenario
 from ...contract.backends import Traits
+from ...judge.true_eager import without_compiling
 from ...models.script import ScriptError
 from ...source.literals import bracketed, quoted
+from . import facts
 from .calls import Written
 from .check_plans import CheckPlan, Depth
 from .model_code import ModelCode
@@ -74,14 +76,27 @@ class CheckWriter:
         return bool(self.code.conversion or self.input_gradients)
 
     @property
+    def _facts(self) -> facts.Facts | None:
+        return facts.behind(self.plan.mismatch, self._tensors_of_state()) if self.plan.mismatch else None
+
+    @property
     def _state(self) -> str | None:
-        """The buffer or parameter that differs."""
-        found = self.plan.mismatch and re.fullmatch(r"(?:buffer|parameter) (\S+)", self.plan.mismatch.path)
+        """The buffer or parameter that differs, or that an output shares its memory with."""
+        mismatch = self.plan.mismatch
+        subject = mismatch and (mismatch.captured if mismatch.kind == "memory" else mismatch.path)
+        found = subject and re.fullmatch(r"(?:buffer|parameter) (\S+)", subject)
         return re.sub(r"#\d+", "", found[1]) if found else None
 
     @property
     def _needs_owner(self) -> bool:
-        return self.code.roots is None and (self.train or self._state is not None)
+        reads_it = self._facts is not None and "owner" in "".join(self._facts.lines)
+        return reads_it or (self.code.roots is None and (self.train or self._state is not None))
+
+    def _tensors_of_state(self) -> list[str]:
+        if self._state and self.code.roots is None:
+            return [f"state[{quoted(self._state)}]"]
+        roots = self.code.roots if self._state else None
+        return [f"[*{root}.buffers(), *{root}.parameters()]" for root in roots or ()]
 
     def _call(self, written: Written) -> Written:
         return written.through("prepared") if self._prepares else written
@@ -109,13 +124,22 @@ class CheckWriter:
         if self._state and self.code.roots is None:
             body.append('holder = function if hasattr(function, "state_dict") else owner')
             body.append("state = {**dict(owner.named_buffers()), **owner.state_dict(), **holder.state_dict()}")
-            kept.append(f"state[{quoted(self._state)}]")
-        elif self._state:
-            kept += [f"[*{root}.buffers(), *{root}.parameters()]" for root in self.code.roots or ()]
-        if self.train:
-            body += self._gradients()
+        kept += self._tensors_of_state()
+        shown = self._facts
+        if self.train and (shown is None or shown.after_backward):
+            body += self._gradients(as_zeros=shown is None)
             kept.append("gradients")
-        if kept == ["output"] and self.plan.depth is Depth.COMPARE and not self.plan.leaf_types and not self._flat:
+        if shown:
+            body += shown.lines
+        elif (
+            self.plan.mismatch
+            and re.fullmatch(r"-?\d{8,}", self.plan.mismatch.eager)
+            and not self.plan.mismatch.allowed
+        ):
+            # assert_close would compare integers as float32.
+            wide = 'torch.as_tensor(item).to("cpu", torch.float64, copy=True)'
+            body.append(f"results[name] = [{wide} for item in values_in([{', '.join(kept)}])]")
+        elif kept == ["output"] and self.plan.depth is Depth.COMPARE and not self.plan.leaf_types and not self._flat:
             body.append("results[name] = output.clone()")
         else:
             copied = (
@@ -126,33 +150,55 @@ class CheckWriter:
             found = f"values_in({kept[0]})" if len(kept) == 1 else f"values_in([{', '.join(kept)}])"
             body += [f"values = {found}", f"results[name] = [{copied} for item in values]"]
         loop = ["for seed, (name, (args, kwargs)) in enumerate(calls):", f"    {self._seeder}(seed)"]
+        imports = [line for line in body if _IMPORT.match(line)]
+        loop = [*imports, *loop]
+        body = [line for line in body if line not in imports]
         signature = "results_of(function, calls, owner)" if self._needs_owner else "results_of(function, calls)"
-        return function(signature, ["results = {}", *loop, *(f"    {line}" for line in body), "return results"])
+        return function(
+            signature,
+            [
+                "results = {}",
+                *(shown.at_first if shown else ()),
+                *loop,
+                *(f"    {line}" for line in body),
+                "return results",
+            ],
+        )
 
     @property
     def _flat(self) -> bool:
         return self.traits.flat_outputs
 
-    def _gradients(self) -> list[str]:
-        sources = ["*owner.parameters()"] * self._needs_owner
-        loose = self.code.loose_weights
-        if self._needs_owner:
+    def _gradients(self, *, as_zeros: bool) -> list[str]:
+        sources = ["*owner.parameters()"] * (self.code.roots is None)
+        loose, place, alone = self.code.loose_weights, self.plan.loss, []
+        if place is not None and self.plan.trials:
+            alone = [f"outputs = [outputs[{place}]] if name == {quoted(self.plan.trials[-1].name)} else outputs"]
+        if self.code.roots is None:
             loose = [re.sub(r"(?<![\w.])model\b", "owner", name, count=1) for name in loose]
         sources = [*sources, *loose, *["*values_in((args, kwargs))"] * self.input_gradients]
         return [
             f'sources = [item for item in [{", ".join(sources)}] if getattr(item, "requires_grad", False)]',
             'outputs = [item.flatten() for item in values_in(output) if getattr(item, "requires_grad", False)]',
+            *alone,
             "loss = sum((item * torch.arange(len(item), device=item.device).cos()).sum() for item in outputs)",
-            "gradients = torch.autograd.grad(loss, sources, allow_unused=True, materialize_grads=True)",
+            f"gradients = torch.autograd.grad(loss, sources, allow_unused=True{', materialize_grads=True' * as_zeros})",
         ]
 
     def _comparer(self) -> str:
         if self.plan.depth is Depth.VARY:
             test = "any(not torch.equal(*pair) for pair in zip(first, second) if torch.is_tensor(pair[0]))"
             return function(f"{COMPARER}(first, second)", [f'assert {test}, "two seeds gave one result"'])
+        if (shown := self._facts) and shown.complaint:
+            test = f"assert actual[name] <= eager[name], f{quoted(f'{{name}}: {shown.complaint}')}"
+            return function(f"{COMPARER}(actual, eager)", ["for name in eager:", f"    {test}"])
         options = f"rtol={self.plan.rtol:g}, atol={self.plan.atol:g}, equal_nan=True"
         options += ", check_dtype=False" * bool(self._flat and self.plan.leaf_types & {"int", "float"})
-        return function(f"{COMPARER}(actual, eager)", [f"torch.testing.assert_close(actual, eager, {options})"])
+        compared = "actual, eager"
+        if self.plan.trials and (last := self.plan.trials[-1]).edge:
+            # The tolerance is for this call's sizes.
+            compared = f"actual[{quoted(last.name)}], eager[{quoted(last.name)}]"
+        return function(f"{COMPARER}(actual, eager)", [f"torch.testing.assert_close({compared}, {options})"])
 
     def _reproduce(self) -> str:
         code, plan, target = self.code, self.plan, self.code.target
@@ -215,7 +261,10 @@ class CheckWriter:
     def _eager(self) -> list[str]:
         if self.plan.depth is not Depth.COMPARE:
             return []
-        target, mode = self.code.target, [] if self.train else ["with torch.no_grad():"]
+        target, settings = self.code.target, ["torch.no_grad()"] * (not self.train)
+        *imports, uncompiled = without_compiling() if self.plan.is_compiled else [""]
+        settings += [uncompiled] * bool(uncompiled)
+        mode = [f"with {', '.join(settings)}:"] * bool(settings)
         # Every input is made first, as a cell makes them, so that no call can change a later one's.
         calls = "calls = list(calls_to_check())"
         if self.code.runs_again:
@@ -233,7 +282,7 @@ class CheckWriter:
                     setting.format("copies"),
                 ]
                 after = [setting.format("originals")]
-        return [*before, *mode, "    " * len(mode) + running, *after]
+        return [*imports, *before, *mode, "    " * len(mode) + running, *after]
 
     def _running(self) -> list[str]:
         plan = self.plan

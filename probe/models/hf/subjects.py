@@ -50,7 +50,9 @@ def decode_prompts(source: ModelSource, folder: str) -> list[Inputs]:
 @functools.lru_cache(maxsize=1)
 def _proven(source: ModelSource, folder: str, scenario: Scenario) -> _Proven:
     proof = prove(_full_size(source, folder, scenario))
-    others = [accepted_inputs(proof, size) for size in OTHER_SIZES[: None if scenario is Scenario.DYNAMIC else 1]]
+    # `edge` has other sizes of its own, and torch.compile compiles again for each.
+    sizes = OTHER_SIZES[: {Scenario.DYNAMIC: None, Scenario.EDGE: 0}.get(scenario, 1)]
+    others = [accepted_inputs(proof, size) for size in sizes]
     return _Proven(proof.blueprint, [proof.example, *(inputs for inputs in others if inputs is not None)])
 
 
