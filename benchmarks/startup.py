@@ -8,9 +8,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from canitrace.probe.contract.backends import DEFAULT_BACKENDS
 from tests.support.processes import EXAMPLES, Server, canitrace, serving, wait_for
 
 SCRIPT = EXAMPLES / "tensor_hasattr_size.py"
+# Its time is the C++ compiler's.
+QUICK = [name for name in DEFAULT_BACKENDS if name != "compile"]
 
 
 def main() -> None:
@@ -44,7 +47,7 @@ def start_serving(home: Path) -> float:
 
 def check(home: Path, environment: str) -> float:
     started = time.monotonic()
-    finished = canitrace("check", SCRIPT, "--env", environment, home=home)
+    finished = canitrace("check", SCRIPT, "--env", environment, "--backend", ",".join(QUICK), home=home)
     if finished.returncode > 1:
         sys.exit(finished.stderr)
     return time.monotonic() - started
@@ -53,7 +56,7 @@ def check(home: Path, environment: str) -> float:
 def run_job(server: Server, environment: str, first_only: bool) -> float:
     started = time.monotonic()
     model = {"name": SCRIPT.stem, "script": SCRIPT.read_text()}
-    job_id = server.submit(models=[model], environments=[environment], fresh=True)
+    job_id = server.submit(models=[model], environments=[environment], backends=QUICK, fresh=True)
     wait_for(lambda: server.job(job_id)["done"])
     first = time.monotonic() - started
     server.finished_results(job_id)

@@ -24,6 +24,10 @@ URL = "https://huggingface.co/org/net"
         ({"fresh": "ticked", "diagnose": "false", "device": "", "timeout": " 5 "}, {"fresh": True, "timeout": 5}),
         *(({"models": text}, TWO) for text in ("arch:bert gpt2", "arch: bert,gpt2,", "ARCH:bert, arch: gpt2")),
         ({"models": "hub:org/net@v1 arch:bert"}, {"models": [{"hub": "org/net@v1"}, {"architecture": "bert"}]}),
+        (
+            {"more_backends": "export[strict=true, decompose=True], onnx,"},
+            {"backends": ["fx", "export[decompose=True,strict=True]", "onnx"]},
+        ),
         ({"models": URL}, {"models": [{"hub": URL}]}),
         ({"models": "suite:popular"}, {"models": [{"suite": "popular"}]}),
     ],
