@@ -77,7 +77,7 @@ def _doubling(self: Any, x: torch.Tensor) -> torch.Tensor:
 
 @contextlib.contextmanager
 def _doubting_the_options(name: str, task: Task) -> Iterator[None]:
-    """An error that the plainest model gets as well comes of the options, and says nothing of this model."""
+    """Options that the plainest model fails with as well say nothing of this one."""
     try:
         yield
     except (NotAvailableError, CannotRunError):
@@ -87,10 +87,12 @@ def _doubting_the_options(name: str, task: Task) -> Iterator[None]:
         # A graph break is always the model's, and the trial may cost a compile.
         if type(error).__name__ == "Unsupported":
             raise
-        line = headline(describe_error(error, Stage.CAPTURE))
         with task.our_time():
-            is_general = line == _error_of_the_plainest(name, task)
-        if is_general:
+            line = _error_of_the_plainest(name, task)
+        # Names of submodules, arguments or outputs may be right for this model alone, so only the same error tells.
+        chosen = resolve(name).chosen()
+        has_names = any(isinstance(value, (tuple, list, dict)) and not it.is_settings for _, value, it in chosen)
+        if line and (not has_names or line == headline(describe_error(error, Stage.CAPTURE))):
             message = f"torch {torch.__version__} does not take the options of {name}: {line}"
             raise NotAvailableError(message, Fault.BACKEND) from None
         raise
@@ -103,7 +105,10 @@ def _error_of_the_plainest(name: str, task: Task) -> str | None:
     try:
         program = _written(name, Task(plainest, example, task.device), "model").compiled("trial")()
         program.run(*example.args)
+    except CannotRunError:
+        pass
     except Exception as error:
+        raise_if_shortage(error)
         return headline(describe_error(error, Stage.CAPTURE))
     return None
 

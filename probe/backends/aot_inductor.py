@@ -29,7 +29,7 @@ def compile_ahead(task: Task, code: Code) -> None:
 
     def note_unchecked(call: Call, error: Exception) -> None:
         if _is_another_shape(task, call):
-            text = f"{describe(call)} is refused only because canitrace has inputs checked; {_UNCHECKED}"
+            text = f"a call on {describe(call)} is refused only because canitrace has the inputs checked; {_UNCHECKED}"
             task.note("unchecked_inputs", text)
 
     code.on_refusal.append(note_unchecked)

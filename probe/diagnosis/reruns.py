@@ -82,7 +82,7 @@ def _with_eagers_draws(stock: Outcome, again: Callable[..., Outcome]) -> Outcome
         stock.checks.append(Check(_FALLBACK, CheckStatus.SKIPPED, why))
         return stock
     text = f"values that depend on random numbers were compared {_FALLBACK}, so its own draws were not"
-    outcome.summary += f", {_FALLBACK}"
+    outcome.summary += f"; compared {_FALLBACK}"
     outcome.adaptations.append("fallback_random is on; dtypes, shapes and frozen draws were also checked without it")
     kinds = {caveat.kind for caveat in outcome.caveats}
     outcome.caveats += [*(each for each in stock.caveats if each.kind not in kinds), Caveat("fallback_random", text)]

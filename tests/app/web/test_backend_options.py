@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from canitrace.app.store.tables.jobs import Lane
+from canitrace.app.store.tables.jobs import Cell, Lane
 from tests.support.store import SCRIPT, add_column
 from tests.support.web import Web, text_of
 
@@ -24,7 +24,8 @@ def test_two_spellings_are_one_cell_that_the_pages_show_filter_by_and_run(settin
     assert (refused.status_code, "Did you mean 'dynamic'?" in refused.text) == (422, True)
     cell = {"cell": f"1:1:{STORED}", "backends": STORED, "scenario": "default", "device": "cpu"}
     admin.post("/matrix/run", data=cell)
-    assert admin.get("/api/v1/jobs/2").json()["backends"] == [STORED]
+    with database.read() as session:
+        assert session.scalars(select(Cell.backend)).all() == [STORED, STORED]
 
 
 def test_text_in_a_submitters_inductor_settings_needs_a_sandbox(settings, database):
