@@ -244,7 +244,13 @@ def _import_ahead(model: ModelSource, folder: str, backends: list[str]) -> None:
 
 
 def _model_source(fields: dict[str, Any]) -> ModelSource:
-    return ModelSource(**{**fields, "kind": ModelKind(fields["kind"]), "skipped": tuple(fields["skipped"])})
+    typed = {name: _as_tuples(value) for name, value in fields.items()}
+    return ModelSource(**{**typed, "kind": ModelKind(fields["kind"])})
+
+
+def _as_tuples(value: Any) -> Any:
+    """JSON has only lists, and a source must be hashable."""
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _cell_request(fields: dict[str, Any]) -> CellRequest:
