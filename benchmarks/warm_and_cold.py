@@ -21,7 +21,8 @@ SHORT_SECONDS = 15
 
 def chosen_models(only):
     """Each name with its model and its backends."""
-    scripts = {path.stem: (path, SCRIPT_BACKENDS) for path in sorted([*CASES.glob("*.py"), *EXAMPLES.glob("*.py")])}
+    paths = sorted([*CASES.glob("*.py"), *EXAMPLES.glob("*.py")])
+    scripts = {path.stem: (path, SCRIPT_BACKENDS) for path in paths if not path.stem.startswith("report_")}
     architectures = {name: (source_of(name), ["dynamo", "export"]) for name in popular()}
     return {"cases": scripts, "popular": architectures, None: scripts | architectures}[only]
 

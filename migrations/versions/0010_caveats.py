@@ -9,6 +9,7 @@ down_revision = "0009"
 
 def upgrade() -> None:
     _add_to_results(sa.Column("caveats", sa.JSON(), nullable=True))
+    op.add_column("past_cells", sa.Column("caveats", sa.JSON(), nullable=True))
     op.add_column("latest", sa.Column("has_caveats", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.drop_index("ix_latest_by_column", "latest")
     place = ["track_id", "scenario", "device", "backend", "environment_id", "setup_id"]

@@ -63,8 +63,9 @@ def _evidence(case: Case) -> Iterator[str]:
 
 def _captures(case: Case) -> Iterator[str]:
     rows = [
-        (call_of(it.function, it.options, it.location), it.verdict, it.summary, it.differs_at and where(it.differs_at))
+        (call_of(it.function, it.options, it.location), it.verdict, it.summary, where(use) if use else "")
         for it in case.outcome.captures[:_MOST_CAPTURES]
+        for use in [it.differs_at]
     ]
     if rows:
         yield "## Captures"

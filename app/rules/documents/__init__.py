@@ -79,7 +79,7 @@ def as_script(text: str, name: str, given: Format | None = None) -> Script:
     if not _has_code(code):
         seen = f" Left out: {'; '.join(skipped[:5])}" if skipped else ""
         raise BadInputError(
-            f"{origin} holds no Python{' in a fenced block' if kind is Format.MARKDOWN else ''} to run.{seen}"
+            f"{origin} holds no Python{' in a fenced block' if kind is Format.MARKDOWN else ''} that can be run.{seen}"
         )
     unread = tuple(each.where for each in left_out[:_MOST_LISTED] if each.may_be_code)
     source = ModelSource(ModelKind.SCRIPT, skipped=tuple(skipped), unread=unread, origin=origin, cells=cells)
@@ -118,7 +118,7 @@ def locate(source: ModelSource, location: Location | None) -> None:
 
 
 def _locations(outcome: Outcome) -> Iterator[Location | None]:
-    yield outcome.error and outcome.error.location
+    yield outcome.error.location if outcome.error else None
     yield from (each.location for each in outcome.breaks)
     for capture in outcome.captures:
         yield from (capture.location, capture.differs_at)

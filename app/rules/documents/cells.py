@@ -49,7 +49,7 @@ _SECRETS = re.compile(r"(?<=://)[^/\s@]++@|(?<=[?&]token=)[^\s&]+|\bhf_\w{20,}")
 _FUTURE = re.compile(r"from\s+__future__\s+import\s[\s(]*([\w\s,]+)")
 _FROM_IPYTHON = re.compile(r"from IPython(?:\.core)?(?:\.display)? import ([\w, ]+?)\s*(?:#.*)?")
 # What a notebook can call without the packages of its kernel.
-_STAND_INS = {
+STAND_INS = {
     "display": "lambda *objects, **options: print(*objects)",
     "clear_output": "lambda wait=False: None",
     "get_ipython": "lambda: None",
@@ -83,8 +83,8 @@ class Reader:
     def opening(self, body: str) -> str:
         """One line, with what a script must have first and what IPython would have defined."""
         future = [f"from __future__ import {', '.join(sorted(self._features))}"] if self._features else []
-        used = (name for name in _STAND_INS if re.search(rf"(?<![\w.]){name}\(", body))
-        return "; ".join([*future, *(f"{name} = {_STAND_INS[name]}" for name in used)])
+        used = (name for name in STAND_INS if re.search(rf"(?<![\w.]){name}\(", body))
+        return "; ".join([*future, *(f"{name} = {STAND_INS[name]}" for name in used)])
 
     def doubt_loops(self, code: str) -> None:
         """A loop over the output of a command that was skipped runs nothing."""
@@ -145,7 +145,7 @@ class Reader:
         if future := _FUTURE.match(text):
             self._features.update(future[1].replace(",", " ").split())
             return f"{indent}pass  # on the first line: {one_line(future[0].replace('(', ''))}"
-        if (taken := _FROM_IPYTHON.fullmatch(text)) and set(taken[1].replace(",", " ").split()) <= _STAND_INS.keys():
+        if (taken := _FROM_IPYTHON.fullmatch(text)) and set(taken[1].replace(",", " ").split()) <= STAND_INS.keys():
             return f"{indent}pass  # on the first line: {taken[1]}"
         text = _as_typed(text)
         if escape := _ESCAPE.match(text):
@@ -160,7 +160,9 @@ class Reader:
         name, rest = _name_and_rest(command[1:]) if command.startswith("%") else ("!", command.lstrip("!"))
         if name in _WRAPPERS and (statement := _OPTIONS.sub("", rest, count=1)):
             self.skip(where, f"%{name}", "(its statement is run once)")
-            return assigned + self._statement(statement, where)
+            # One that is timed twice over is left to the parser to refuse.
+            is_nested = re.search(r"%(?:time|\w?prun|memit|capture)", statement)
+            return assigned + (statement if is_nested else self._statement(statement, where))
         if name in ("env", "set_env") and (pair := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)([^{$]*)", rest)):
             return f"__import__('os').environ[{pair[1]!r}] = {pair[2]!r}"
         is_shell = name in _SHELL or name in ("pip", "uv")

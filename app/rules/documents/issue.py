@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from canitrace.app.errors import BadInputError, TooLargeError
 from canitrace.app.rules import scripts
-from canitrace.app.rules.documents.cells import Reader
+from canitrace.app.rules.documents.cells import STAND_INS, Reader
 
 if TYPE_CHECKING:
     from markdown_it.rules_block import StateBlock
@@ -45,12 +45,12 @@ def python_of(text: str, name: str, reader: Reader) -> str:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > _MOST_LINES:
         raise TooLargeError(f"{name} has more than {_MOST_LINES:,} lines.")
-    lines, known = [""], set(dir(builtins))
+    lines, known = [""], {*dir(builtins), *STAND_INS, "__file__"}
     for block in _blocks(text):
         code = _code_in(block, name, reader, known, is_first=len(lines) == 1)
         if code.strip():
             lines += [""] * (block.first_line - 1 - len(lines)) + code.split("\n")
-            known.update(re.findall(r"(?<![.\w])\w+", code))
+            known.update(re.findall(r"import \*|(?<![.\w])(?!import \*)\w+", code))
     return "\n".join(lines).rstrip() + "\n"
 
 
@@ -90,7 +90,8 @@ def _code_in(block: _Block, name: str, reader: Reader, known: set[str], is_first
     """Whatever else it holds goes on the reader's list."""
     text = textwrap.dedent(block.text)
     if block.label is None:
-        if _CODE_LINE.search(re.sub(r"(?m)^[ \t>]+", "", text)) and not _LOG.search(text):
+        bare = re.sub(r"(?m)^[ \t>]+", "", text)
+        if _CODE_LINE.search(bare) and not _TRACEBACK.search(bare) and not re.search(r"(?m)^File ", bare):
             reader.skip(_lines(block.first_line, text), text, "(it is in no fence)", may_be_code=True)
         return ""
     says_python = bool(_PYTHON_LABEL.match(block.label))
@@ -102,7 +103,13 @@ def _code_in(block: _Block, name: str, reader: Reader, known: set[str], is_first
         trial = Reader()
         code = trial.python_of(candidate, "line ", block.first_line)
         try:
-            is_code = _is_code(scripts.parse_script(code, name), block.label, known)
+            tree = scripts.parse_script(code, name)
+            is_code = _is_code(tree, block.label, known)
+            # Such as a quotation from a library. Run, it would break the script, and hide what that shows.
+            if is_code and (lacked := _undefined_in(tree, known)) and not (is_first and scripts.imported_names(tree)):
+                note = f"(it uses `{min(lacked)}`, which nothing before it defines)"
+                reader.skip(_lines(block.first_line, text), text.strip().partition("\n")[0], note, may_be_code=True)
+                return ""
         except TooLargeError:
             is_code = says_python
         except BadInputError:
@@ -159,6 +166,19 @@ def _is_code(tree: ast.Module, label: str, known: set[str]) -> bool:
     if label and not _PYTHON_LABEL.match(label):
         return "torch" in scripts.imported_names(tree)
     return any(_does_something(each, known, bool(label)) for each in tree.body)
+
+
+def _undefined_in(tree: ast.Module, known: set[str]) -> set[str]:
+    """The names that its own statements read, outside any function, and that nothing binds."""
+    bound = set(known)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias):
+            bound.add("import *" if node.name == "*" else node.asname or node.name.partition(".")[0])
+        elif not (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)):
+            bound.update(getattr(node, field, None) or "" for field in ("id", "name", "arg", "rest"))
+    run = (each for each in tree.body if not isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef))
+    reads = {node.id for each in run for node in ast.walk(each) if isinstance(node, ast.Name)}
+    return set() if "import *" in bound else reads - bound
 
 
 def _does_something(statement: ast.stmt, known: set[str], says_python: bool) -> bool:

@@ -55,13 +55,14 @@ def _cells(text: str, name: str) -> list[dict[str, str]]:
 
     bare = without_outputs(text.removeprefix("\ufeff"))
     check_json(bare.encode(errors="replace"), name)
-    given = parse_json(bare, f"{name} without its outputs" if len(bare) < len(text) - 1 else name)
+    given: Any = parse_json(bare, f"{name} without its outputs" if len(bare) < len(text) - 1 else name)
     if not isinstance(given, dict) or not given.keys() & {"cells", "worksheets"}:
         raise BadInputError(f"{name} is not a notebook: it has no `cells`.")
     reading: Any = nbformat
     try:
         # One that was written by hand may lack these.
-        given = {"metadata": {}, "nbformat": 3 if "worksheets" in given else 4} | given
+        given.setdefault("metadata", {})
+        given.setdefault("nbformat", 3 if "worksheets" in given else 4)
         if given["nbformat"] == 4:
             given["cells"] = [{"metadata": {}} | cell for cell in given["cells"]]
         read = reading.convert(reading.reader.reads(json.dumps(given)), 4)

@@ -29,6 +29,7 @@ _BRIEF: tuple[Any, ...] = (
     Lane.device,
     Result.verdict,
     Result.summary,
+    Result.caveats,
     Result.seconds,
     Cell.reused,
 )
@@ -104,9 +105,7 @@ def _page(
     page = select(Cell.id).where(Cell.job_id == job_id, Cell.id > after, *of_cells).order_by(Cell.id).limit(limit)
     links = (Revision.model_id, Batch.revision_id, Cell.result_id, Batch.state)
     diagnosis = (Diagnosis.result_id.is_not(None).label("diagnosed"), Diagnosis.passes_with)
-    present = _cells(*_BRIEF, Result.caveats, *links, *diagnosis).outerjoin(
-        Diagnosis, Diagnosis.result_id == Cell.result_id
-    )
+    present = _cells(*_BRIEF, *links, *diagnosis).outerjoin(Diagnosis, Diagnosis.result_id == Cell.result_id)
     cells = {
         row["id"]: JobCell(**row)
         for row in session.execute(present.where(Cell.id.in_(page.correlate(None)))).mappings()

@@ -63,11 +63,18 @@ def open_lanes(session: Session, scope: Scope) -> list[tuple[Lane, str]]:
 
 
 def _latest(scope: Scope, summaries: bool) -> Select[*tuple[Any, ...]]:
-    fields = (Latest.revision_id, Latest.track_id, Latest.backend, Latest.verdict, Latest.result_id, Latest.cause)
-    latest = select(*fields, Result.summary if summaries else null(), Diagnosis.passes_with, Setup.probe, Latest.fault)
+    fields: tuple[Any, ...] = (
+        Latest.revision_id,
+        Latest.track_id,
+        Latest.backend,
+        Latest.verdict,
+        Latest.result_id,
+        Latest.cause,
+    )
+    told = (Result.summary if summaries else null(), Diagnosis.passes_with)
     # Only the few that have any cost a look-up.
     its_caveats = select(Result.caveats).where(Result.id == Latest.result_id).correlate(Latest).scalar_subquery()
-    latest = latest.add_columns(case((Latest.has_caveats, its_caveats)))
+    latest = select(*fields, *told, Setup.probe, Latest.fault, case((Latest.has_caveats, its_caveats)))
     latest = latest.join_from(Latest, Setup).outerjoin(Diagnosis, Diagnosis.result_id == Latest.result_id)
     if summaries:
         latest = latest.join(Result, Result.id == Latest.result_id)

@@ -63,10 +63,10 @@ class CellName(BaseModel):
 def observation(environment_id: int, observed: Sequence[Any]) -> Observation:
     """The environment is the one that was asked for: a result may be reused from another with the same packages."""
     result_id, revision_id, backend, scenario, device, setup_id, reusable, verdict, cause, breaks, *rest = observed
-    caveats = rest.pop()
+    probe, fault, seconds, tight_limit, caveats = rest
     cell = CellKey(revision_id, environment_id, backend, scenario, device)
     kinds = None if caveats is None else frozenset(each["kind"] for each in caveats)
-    side = Side(verdict, cause, breaks or 0, *rest, caveats=kinds)
+    side = Side(verdict, cause, breaks or 0, probe, fault, seconds, tight_limit, kinds)
     return Observation(result_id, cell, setup_id, reusable, side)
 
 

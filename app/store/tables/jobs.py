@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import IntEnum, StrEnum
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from canitrace.app.store.tables.base import NEVER_REUSE_IDS, Base, now
@@ -122,6 +122,7 @@ class PastCell(Base):
     # None if it was never run.
     verdict: Mapped[Verdict | None]
     summary: Mapped[str | None]
+    caveats: Mapped[list[dict[str, str]] | None] = mapped_column(JSON(none_as_null=True))
     seconds: Mapped[float | None]
     reused: Mapped[bool]
     why: Mapped[str]

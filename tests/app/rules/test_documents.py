@@ -192,6 +192,7 @@ def test_an_issues_code_keeps_its_lines_and_the_rest_is_listed(saved):
     "rest",
     [
         "```python\nout = compiled(x, ...\n```",
+        "```python\nout = self.quoted(x)\n```",
         "```\nimport torch\nthen call it\n```",
         "```bash\npython - <<END\nimport torch\nEND\n```",
         "\n    fast = torch.compile(net)\n",
@@ -207,6 +208,7 @@ def test_markdown_that_may_be_code_is_marked_so(rest):
     [
         ("Only words.", Format.MARKDOWN, r"m\.md holds no Python in a fenced block"),
         ("```\nTraceback (most recent call last):\n```", None, "holds no Python.*Left out: line 2"),
+        ("```\ntorch.compile(f)\n```", None, "Left out: line 2: .* uses `f`, which nothing before it defines"),
         ("Hi\n```python\nimport torch\ndef f(:\n```", None, r"m\.md, line 4: SyntaxError"),
         (notebook("!ls", None), None, r"m\.ipynb holds no Python"),
         (notebook(None, "x = 1\ndef f(:"), None, r"m\.ipynb, cell 2, line 2: SyntaxError"),

@@ -54,6 +54,8 @@ def test_a_caveat_is_beside_its_verdict_and_filters_the_matrix(web, database, se
     assert report.answer == "yes" and "pass, 1 caveat" in printed
     for text in (printed, reports.junit(report), reports.markdown(report)):
         assert "caveat, strides: output is" in text
+    assert web.client("admin").delete("/api/v1/models/1").is_success
+    assert get("/api/v1/jobs/1/cells").json()["cells"][0]["caveats"] == [STRIDES]
 
 
 def test_a_comparison_tells_the_kinds_that_come_and_go_and_still_says_yes(web, database, settings):

@@ -10,9 +10,13 @@ from canitrace.app.services.compare.side_by_side import Scope
 from canitrace.app.services.jobs import architecture_cells, estimates, job_cells
 from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.models.draft import Draft
+from canitrace.app.services.models.drafting import draft_model
+from canitrace.app.services.models.requests import ModelRequest
+from canitrace.app.services.sweeps.sweep_file import read_sweeps
+from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.probe.contract import ModelKind, ModelSource
 from canitrace.probe.contract.backends import DEFAULT_BACKENDS
-from tests.support.store import SCRIPT, add_column, claim_next, job_request, script, submit
+from tests.support.store import SCRIPT, add_column, claim_next, job_request, notebook, script, submit
 
 REPORT = "import torch\n\ntorch.compile(torch.relu, backend='eager')(torch.ones(3))\n"
 BOTH = [script("report", REPORT), script()]
@@ -71,6 +75,23 @@ def test_max_calls_goes_to_the_scripts_that_it_can_end(database, settings, tmp_p
         model_requests(named[1:], options, settings)
     with pytest.raises(BadInputError, match=r"relu\.py defines `model` and `inputs\(\)`"):
         submit(database, settings, models=[script() | {"max_calls": 3}])
+
+
+def test_a_notebook_is_one_revision_however_it_arrives_and_whatever_its_outputs(settings, tmp_path):
+    text = notebook("!pip install -q torch==2.1 einops", "import beside")
+    bulky = text.replace('"outputs": []', f'"outputs": [{{"data": "{"x" * 50_000}"}}]')
+    (tmp_path / "demo.ipynb").write_text(bulky, encoding="utf-16")
+    (tmp_path / "beside.py").write_text("")
+    (tmp_path / "s.toml").write_text(
+        '[[sweep]]\nname = "s"\ncron = "@daily"\njob.models = [{ file = "demo.ipynb", max_calls = 3 }]'
+    )
+    small = settings.model_copy(update={"max_script_mb": 0.01})
+    (named,) = model_requests([str(tmp_path / "demo.ipynb")], ModelOptions(max_calls=3), small)
+    sent = ModelRequest(name="demo", script=text, max_calls=3, archive=named.archive)
+    requests = [named, sent, *read_sweeps(tmp_path / "s.toml", small)[0].job.models]
+    first, *others = (draft_model(each, small, LOCAL_ADMIN) for each in requests)
+    assert {each.digest for each in others} == {first.digest} and len(named.script) < 1000
+    assert (sorted(first.files), first.requirements) == (["beside.py", "demo.py"], ["einops"])
 
 
 def test_an_option_at_its_default_leaves_a_revisions_digest_as_the_first_release_made_it():

@@ -131,6 +131,6 @@ def test_a_saved_suite_stands_for_its_models(admin):
     saved = admin.put("/api/v1/suites/ours", json={"models": [script("b"), {"architecture": "bert"}]}).json()
     assert saved["models"] == ["arch:bert", "b"]
     job_id = post(admin, models=[{"suite": "ours"}, {"suite": "examples"}]).json()["id"]
-    assert admin.get(f"/api/v1/jobs/{job_id}").json()["total"] == 2 + 5
+    assert admin.get(f"/api/v1/jobs/{job_id}").json()["total"] == 2 + 11
     assert admin.delete("/api/v1/suites/ours").status_code == 204
     assert admin.put("/api/v1/suites/popular", json={"models": [script()]}).status_code == 422

@@ -9,8 +9,8 @@ from canitrace.app.rules.archives import pack
 from canitrace.app.store.tables.environments import Pin
 from tests.support import showcase
 from tests.support.showcase import MARKUP
-from tests.support.store import SCRIPT, add_column, submit
-from tests.support.web import Web, elements_of, text_of
+from tests.support.store import SCRIPT, add_column, notebook, submit
+from tests.support.web import Web, elements_of, form_on, text_of
 
 FORM = {"kind": "script", "name": "net", "environments": "2.8", "backends": ["fx", "export"], "scenarios": "default"}
 
@@ -40,6 +40,20 @@ def test_a_script_is_the_same_revision_pasted_or_uploaded_however_it_was_saved(w
     assert [model["name"] for model in models] == ["net", "tiny", "arch:gpt2", "arch:vit"]
     assert len(submitter.get("/api/v1/models/1/revisions").json()["revisions"]) == 1
     assert submitter.get("/api/v1/models/1").json()["text"] == SCRIPT
+
+
+def test_a_notebook_or_an_issue_is_run_as_written_pasted_or_uploaded(web):
+    submitter = web.client("submitter")
+    form = form_on(submitter.get("/submit"), "/submit") | {"name": "", "max_calls": "7"}
+    for name, text in {"demo.ipynb": notebook("%time x = 1"), "bug.md": "See:\n```\nimport torch\n```"}.items():
+        pasted = {"name": name.partition(".")[0], "script": text.replace("\n", "\r\n")}
+        submitter.post("/submit", data=form | pasted)
+        job = submitter.post("/submit", data=form, files={"script_file": (name, text.encode("utf-16"))}).url.path
+        (cell,) = submitter.get(f"/api/v1{job}/cells").json()["cells"]
+        source = submitter.get(f"/api/v1/models/{cell['model_id']}").json()["source"]
+        assert (cell["backend"], source["origin"], source["max_calls"]) == ("as_written", name, 7)
+        assert cell["revision_id"] == cell["model_id"]
+    assert "holds no Python" in text_of(submitter.post("/submit", data=form, files={"script_file": ("a.md", b"Hi")}))
 
 
 def test_a_refused_form_names_the_cause_and_keeps_what_was_typed_and_uploaded(web):
@@ -79,11 +93,11 @@ def test_the_estimate_counts_cells_and_downloads_and_stores_nothing(web, databas
         submitter.post("/submit/estimate", data=form),
         submitter.post("/submit", data=form | {"preview": 1}),
     ):
-        for words in ("20 cells", "torch 2.8.0 with transformers 4.57.3 (200 MB)", "the environment 2.9", "einops"):
+        for words in ("44 cells", "torch 2.8.0 with transformers 4.57.3 (200 MB)", "the environment 2.9", "einops"):
             assert words in text_of(response)
     job = {"models": [{"hub": "some/model"}, {"suite": "transformers"}], "environments": ["2.8"]}
     estimate = submitter.post("/api/v1/jobs/estimate", json=job).json()
-    assert (estimate["cells"], estimate["every_architecture"]) == (9, True)
+    assert (estimate["cells"], estimate["every_architecture"]) == (10, True)
     assert estimate["downloads"][1]["what"] == "the config of some/model, from the hub"
     assert len(submitter.get("/api/v1/environments").json()["environments"]) == 1
     assert submitter.get("/api/v1/models").json()["total"] == 0
