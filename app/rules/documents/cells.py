@@ -163,7 +163,7 @@ class Reader:
             # One that is timed twice over is left to the parser to refuse.
             is_nested = re.search(r"%(?:time|\w?prun|memit|capture)", statement)
             return assigned + (statement if is_nested else self._statement(statement, where))
-        if name in ("env", "set_env") and (pair := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)([^{$]*)", rest)):
+        if name in ("env", "set_env") and (pair := re.fullmatch(r"(\w+)(?:\s*+=\s*+|\s++)([^{$]*)", rest)):
             return f"__import__('os').environ[{pair[1]!r}] = {pair[2]!r}"
         is_shell = name in _SHELL or name in ("pip", "uv")
         shell = (rest if name in _SHELL else f"{name} {rest}") if is_shell else ""

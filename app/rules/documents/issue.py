@@ -19,7 +19,7 @@ _MOST_LINES = 100_000
 _PYTHON_LABEL = re.compile(r"\W*(i?py(thon)?\d*|pycon|(py)?torch|code-cell)\b", re.IGNORECASE)
 _PROMPT = re.compile(r"(?:>>>|In \[\d*\]:)(?: |$)")
 _GOES_ON = re.compile(r" *\.\.\.:?(?: |$)")
-_TRACEBACK = re.compile(r"^\W*Traceback \(most recent call last\)|^\w+ +Traceback \(|^-{30,}$", re.MULTILINE)
+_TRACEBACK = re.compile(r"^[^\w\n]*+Traceback \(most recent call last\)|^\w+ +Traceback \(|^-{30,}$", re.MULTILINE)
 _LOG = re.compile(
     r'Traceback|File "|\w(?:Error|Exception|Warning)\b|Py[Tt]orch version|\d\d:\d\d:\d\d'
     r"|^graph\(|%\w+ :|(?<![\w.])(?:tensor|array)\("
@@ -181,6 +181,11 @@ def _undefined_in(tree: ast.Module, known: set[str]) -> set[str]:
     return set() if "import *" in bound else reads - bound
 
 
+def _only_prints(called: ast.expr) -> bool:
+    is_short = isinstance(called.value if isinstance(called, ast.Attribute) else called, ast.Name)
+    return is_short and re.match(_PRINTED, f"{ast.unparse(called)}(") is not None
+
+
 def _does_something(statement: ast.stmt, known: set[str], says_python: bool) -> bool:
     if isinstance(statement, ast.Pass) or (isinstance(statement, ast.AnnAssign) and statement.value is None):
         return False
@@ -188,7 +193,7 @@ def _does_something(statement: ast.stmt, known: set[str], says_python: bool) -> 
         return True
     nodes = list(ast.walk(statement))
     calls = [node.func for node in nodes if isinstance(node, ast.Call)]
-    if any(not re.match(_PRINTED, f"{ast.unparse(each)}(") for each in calls):
+    if not all(map(_only_prints, calls)):
         return True
     reads = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     return not isinstance(statement, ast.Expr) and (reads <= known or (says_python and not calls))
