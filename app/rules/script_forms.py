@@ -45,7 +45,7 @@ def is_as_written(text: str, name: str, files: Mapping[str, bytes]) -> bool:
     if has_model and _Kind.FUNCTION in inputs:
         return captures and (_Kind.DATA in inputs or any(map(_gives_no_pair, script.bound.get("inputs", ()))))
     if has_model and _Kind.UNKNOWN in inputs:
-        return script.reads_as_data("inputs")
+        return script.reads_as_data("inputs") and "other_inputs" not in script.bound
     if captures or inputs == {_Kind.DATA}:
         return True
     if script.may_bind_any_name() and (_Kind.FUNCTION in inputs or not script.does_work()):

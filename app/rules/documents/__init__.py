@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 SUFFIXES = {".py": Format.PYTHON, ".ipynb": Format.NOTEBOOK, ".md": Format.MARKDOWN, ".markdown": Format.MARKDOWN}
 _NOTEBOOK = re.compile(r'\A\ufeff?\s*\{\s*"(?:cells|worksheets|metadata|nbformat\w*)"\s*:')
-_FENCE = re.compile(r"^[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(?:```|~~~)", re.MULTILINE)
+_FENCE = re.compile(r"(?:^|\r)[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(?:```|~~~)", re.MULTILINE)
 _LONG_STRING = re.compile(r'""".*?"""|' + r"'''.*?'''", re.DOTALL)
 _MOST_LISTED = 50
 

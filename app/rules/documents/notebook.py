@@ -38,6 +38,8 @@ def python_of(text: str, name: str, reader: Reader) -> tuple[str, tuple[tuple[in
     """The script, and of each code cell the line before its first and its number among all cells, as Jupyter counts."""
     lines, starts = [""], []
     for number, cell in enumerate(_cells(text, name), 1):
+        if cell["cell_type"] not in ("code", "markdown", "raw"):
+            raise BadInputError(f"{name}, cell {number}: its `cell_type` is none of code, markdown and raw.")
         if cell["cell_type"] != "code" or not cell["source"].strip():
             continue
         code = reader.python_of(scripts.normalise_script(cell["source"]).rstrip(), f"cell {number}, line ")
@@ -69,10 +71,12 @@ def _cells(text: str, name: str) -> list[dict[str, str]]:
         about = read.metadata.get("kernelspec", {}).get("language") or read.metadata.get("language_info", {}).get(
             "name"
         )
-        cells = [{"cell_type": cell["cell_type"], "source": "".join(cell.get("source", ""))} for cell in read.cells]
+        cells = [{"cell_type": cell["cell_type"], "source": "".join(cell["source"])} for cell in read.cells]
     # It checks little as it reads, so a fault of the file's can be of any type.
     except Exception as error:
-        raise BadInputError(one_line(f"{name} is not a notebook that can be read: {error}")) from error
+        raise BadInputError(
+            one_line(f"{name} is not a notebook that can be read: {type(error).__name__}: {error}")
+        ) from error
     if about and "python" not in str(about).lower():
         raise BadInputError(f"{name} is a notebook in {one_line(str(about), 40)}, and not in Python.")
     return cells

@@ -174,7 +174,7 @@ seen: 1
 """
 
 
-@pytest.mark.parametrize("saved", [ISSUE, "\ufeff" + ISSUE.replace("\n", "\r\n")])
+@pytest.mark.parametrize("saved", [ISSUE, "\ufeff" + ISSUE.replace("\n", "\r\n"), ISSUE.replace("\n", "\r")])
 def test_an_issues_code_keeps_its_lines_and_the_rest_is_listed(saved):
     script = as_script(saved, "bug")
     names = run(script)
@@ -214,6 +214,7 @@ def test_markdown_that_may_be_code_is_marked_so(rest):
         (notebook(None, "x = 1\ndef f(:"), None, r"m\.ipynb, cell 2, line 2: SyntaxError"),
         (notebook("x = 1")[:-5], None, "not valid JSON"),
         ("[]", Format.NOTEBOOK, "not a notebook"),
+        (notebook("x = 1", "y = 2").replace('"code"', '"Code"', 1), None, "cell 1: its `cell_type`"),
         ('{"cells": [3]}', None, "not a notebook that can be read"),
         ('{"cells": [], "nbformat": 9}', None, "not a notebook that can be read"),
         ('{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}', None, "in R, and not in Python"),

@@ -80,7 +80,7 @@ SIBLINGS = {
         "import sys\nsetattr(sys.modules[__name__], 'model', 1)\ndef inputs(): ...",
         "from functools import partial\nmodel, inputs = 1, partial(make, 2)\nother_inputs = inputs",
         "def make(): ...\nmodel, inputs = 1, make",
-        "model, inputs = build()",
+        "model, inputs = build()\nother_inputs = inputs",
         "model = 1\ninputs = Data().sample",
         f"import torch\n{CLEAN}if __name__ == '__main__':\n    torch.compile(model)(*inputs()[0])",
     ],
