@@ -87,11 +87,14 @@ def _doubting_the_options(name: str, task: Task) -> Iterator[None]:
         # A graph break is always the model's, and the trial may cost a compile.
         if type(error).__name__ == "Unsupported":
             raise
+        row = resolve(name)
         with task.our_time():
             line = _error_of_the_plainest(name, task)
+            # The script may have set something, such as a global hook, that fails every model.
+            if line and _error_of_the_plainest("dynamo_breaks" if row.traits.just_in_time else row.name, task):
+                line = None
         # Names of submodules, arguments or outputs may be right for this model alone, so only the same error tells.
-        chosen = resolve(name).chosen()
-        has_names = any(isinstance(value, (tuple, list, dict)) and not it.is_settings for _, value, it in chosen)
+        has_names = any(isinstance(value, (tuple, list, dict)) and not it.is_settings for _, value, it in row.chosen())
         if line and (not has_names or line == headline(describe_error(error, Stage.CAPTURE))):
             message = f"torch {torch.__version__} does not take the options of {name}: {line}"
             raise NotAvailableError(message, Fault.BACKEND) from None

@@ -42,8 +42,10 @@ def features(*names: str) -> None:
 def options(row: Backend) -> None:
     """A keyword counts only if the function names it: some take any, and ignore those that they do not know."""
     for key, _, option in row.chosen():
+        if not option.of:
+            continue
         try:
-            function = option.of and pkgutil.resolve_name(option.of)
+            function = pkgutil.resolve_name(option.of)
         except (ImportError, AttributeError):
             function = None
         if function is None or not (option.is_step or takes(function, key)):
