@@ -1,4 +1,4 @@
-"""The probe's entry point: `python start.py EVENTS_FD warm|cold`.
+"""The probe's entry point: `python start.py EVENTS_FD warm|cold`, or with the file of one run of a script as written.
 
 It is started by path and loads its package under a private name, because a user's own code may be called `probe`.
 """
@@ -21,7 +21,10 @@ def main() -> None:
     events_fd, mode = sys.argv[1:]
     # A script may parse its command line, and must not find ours.
     del sys.argv[1:]
-    importlib.import_module(f"{PACKAGE}.processes.levels").serve(int(events_fd), warm=mode == "warm")
+    if mode in ("warm", "cold"):
+        importlib.import_module(f"{PACKAGE}.processes.levels").serve(int(events_fd), warm=mode == "warm")
+    else:
+        importlib.import_module(f"{PACKAGE}.as_written.runs").resume(int(events_fd), mode)
 
 
 if __name__ == "__main__":

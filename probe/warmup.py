@@ -10,6 +10,7 @@ import importlib
 import importlib.machinery
 import io
 import os
+import re
 import sys
 import threading
 import warnings
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .contract import ModelKind, ModelSource
-from .contract.backends import runnable
+from .contract.backends import AS_WRITTEN, runnable
 
 if TYPE_CHECKING:
     from .backends.toolchain import InstructionSets
@@ -127,6 +128,10 @@ def _first_captures(torch: Any) -> None:
 
 
 def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
+    runs_as_written = model.as_written or AS_WRITTEN in backends
+    if AS_WRITTEN in backends:
+        with _optional():
+            backends = [*backends, *_likely_backends(Path(folder, model.entry or "").read_bytes())]
     rows = [row for row in map(runnable, backends) if row and row.function]
     for row in rows:
         _import(f".backends.{row.function.rpartition('.')[0]}", *row.imports)
@@ -135,13 +140,23 @@ def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
             _instruction_sets().check()
     _instruction_sets().close()
     with _optional():
-        if model.kind is ModelKind.SCRIPT:
+        if runs_as_written:
+            # Its libraries may capture as they are imported, which must be seen.
+            _import(".as_written.cell", ".as_written.captures", ".as_written.lending")
+        elif model.kind is ModelKind.SCRIPT:
             _import_for_script(Path(folder), Path(folder) / (model.entry or ""))
         else:
             from .models import hf
 
             hf.preload(model, folder)
     gc.freeze()
+
+
+def _likely_backends(source: bytes) -> list[str]:
+    """Those whose imports a script that captures by itself will probably make, in each of its runs."""
+    by_default = re.search(rb"\.compile\(|@torch\.compile", source) and not re.search(rb"backend *=", source)
+    names = ["inductor"] * bool(by_default or re.search(rb"""['"]inductor['"]|aoti?_compile""", source))
+    return names + ["onnx_legacy" if b"dynamo=False" in source else "onnx"] * (b"onnx" in source)
 
 
 def renew_thread_pool() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -29,7 +29,7 @@ def _compile(task: Task, code: Code, **ours: Any) -> None:
     config = importlib.import_module("torch._dynamo").config
     if not {**ours, **code.options}.get("fullgraph"):
         code.add("torch._logging.set_logs(graph_breaks=True)")
-        code.then(lambda it: _record_breaks(code.program.breaks))
+        code.then(lambda it: record_breaks(code.program.breaks))
     limit = None if code.options.get("recompile_limit") else config.cache_size_limit
     if limit is not None and task.calls > limit:
         code.add(f"torch._dynamo.config.cache_size_limit = {task.calls}")
@@ -84,10 +84,6 @@ def _counting(task: Task, program: Program, is_inductor: bool, limit: int | None
                 if "Restart" in type(error).__name__ and not finished_a_call:
                     task.graphs.pop()
                 raise
-            if getattr(compiled, "__name__", "") == "_lazy_forward":
-                # As dynamo does when it sees one. Or else the first call would run the global hooks on the graph.
-                compiled.__self__.real_recompile()
-                compiled = compiled.__self__.forward
             program.compiles += 1
             if limit is not None and task.calls > limit and len(set(counts)) > limit:
                 text = (
@@ -95,13 +91,10 @@ def _counting(task: Task, program: Program, is_inductor: bool, limit: int | None
                 )
                 task.note("recompile_limit", text)
 
-            def run(*inputs: Any) -> Any:
+            def count() -> None:
                 program.runs += operators > 0
-                return compiled(*inputs)
 
-            # Some compilers take their arguments as one list, and dynamo asks.
-            vars(run).update({"_boxed_call": True} if getattr(compiled, "_boxed_call", False) else {})
-            return run
+            return counting_runs(compiled, count)
 
         # It stays the object that torch made, since dynamo asks it for its name and its settings.
         backend.__class__ = type(type(backend).__name__, (type(backend),), {"__call__": counted})
@@ -117,7 +110,23 @@ def _counting(task: Task, program: Program, is_inductor: bool, limit: int | None
         yield
 
 
-def _record_breaks(breaks: list[GraphBreak]) -> None:
+def counting_runs(compiled: Any, count: Callable[[], None]) -> Any:
+    """What a compiler gave dynamo, with `count` called before each run."""
+    if getattr(compiled, "__name__", "") == "_lazy_forward":
+        # As dynamo does when it sees one. Or else the first call would run the global hooks on the graph.
+        compiled.__self__.real_recompile()
+        compiled = compiled.__self__.forward
+
+    def run(*inputs: Any) -> Any:
+        count()
+        return compiled(*inputs)
+
+    # Some compilers take their arguments as one list, and dynamo asks.
+    vars(run).update({"_boxed_call": True} if getattr(compiled, "_boxed_call", False) else {})
+    return run
+
+
+def record_breaks(breaks: list[GraphBreak]) -> None:
     """Adds one for each source line from now on: dynamo's own three counts disagree with each other.
 
     The hooks stay for the life of the process, which is one cell.

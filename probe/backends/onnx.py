@@ -21,7 +21,7 @@ from .code import Code, new_file, program_that
 from .export import exporter_call
 from .wrapping import tensors_of, tensors_only
 
-_RUNTIME_LIMITS = ("NOT_IMPLEMENTED", "Unsupported model IR version", "official support for domain", "(bfloat16)")
+RUNTIME_LIMITS = ("NOT_IMPLEMENTED", "Unsupported model IR version", "official support for domain", "(bfloat16)")
 _LEVELS = {
     "disabled": "ORT_DISABLE_ALL",
     "basic": "ORT_ENABLE_BASIC",
@@ -162,7 +162,7 @@ def _excusing_the_runtimes_limits() -> Iterator[None]:
         yield
     except Exception as error:
         # Any other reason means that the file is not valid ONNX, which is the exporter's fault.
-        if any(limit in str(error) for limit in _RUNTIME_LIMITS):
+        if any(limit in str(error) for limit in RUNTIME_LIMITS):
             version = importlib.import_module("onnxruntime").__version__
             raise CannotRunError(f"onnxruntime {version} cannot load it") from error
         raise

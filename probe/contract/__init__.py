@@ -89,6 +89,8 @@ class ModelKind(_Word):
 
 
 MAX_CALLS = 20
+# The file that lends such a script's model to another backend.
+LENDER = "canitrace_lender.py"
 
 
 @dataclass(frozen=True)
@@ -319,11 +321,11 @@ class Repro:
     # Defines `reproduce()`. It sees `torch`, `model` and `inputs`. For a script it also sees `other_inputs`,
     # `dynamic_shapes`, the module as `script`, and `load_script()`, which makes them all anew.
     check: str
-    # Defines `model` and `inputs()`, for a model that came without a script.
+    # Defines `model` and `inputs()`, for a model that came without a script, or as the LENDER of one that has neither.
     model: str = ""
     # Statements that ready a new model for the scenario and the device.
     setup: str = ""
-    # The name that the script was loaded under.
+    # The name that the script was loaded under. With `__main__`, `check` sees only `run_script()`.
     module: str = ""
     # Modules that the cell had imported already, and that one of the script's other files would hide.
     imported_first: list[str] = field(default_factory=list)

@@ -37,7 +37,7 @@ def gradients(outputs: Collection[Any], tensors: dict[str, Any]) -> tuple[Snapsh
     table: Snapshot = {}
     for name, source in sources.items():
         zeros = source.grad is None and is_dense(source)
-        table.update(take(_condensed(torch.zeros_like(source) if zeros else source.grad), f"grad {name}"))
+        table.update(take(condensed(torch.zeros_like(source) if zeros else source.grad), f"grad {name}"))
     unset = frozenset(f"grad {name}" for name, source in sources.items() if source.grad is None)
     for source in sources.values():
         source.grad = None
@@ -62,7 +62,7 @@ def _weights(shape: Any, like: Any) -> Any:
     return weights.to(like.device, like.dtype) / 8
 
 
-def _condensed(gradient: Any) -> Any:
+def condensed(gradient: Any) -> Any:
     """A large gradient as weighted sums of its rows and of its columns, in which every element counts."""
     if gradient is None or not is_dense(gradient) or gradient.dim() < 2 or gradient.numel() <= _LARGEST_KEPT_WHOLE:
         return gradient

@@ -110,6 +110,27 @@ class Disturbed(TorchDispatchMode):
         tensor.copy_(moved.where((mantissa != mantissa.round()) & moved.isfinite(), tensor))
 
 
+class Widened(TorchDispatchMode):
+    """Eager with each rounded operator computed in fp64, for a model that cannot be converted as a whole."""
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        keywords, name = kwargs or {}, operator.overloadpacket.__name__
+        if not _ROUNDED.fullmatch(name) or operator._schema.is_mutable or "dtype" in keywords:
+            return operator(*args, **keywords)
+        # Copies, and first: a batch norm writes to its statistics without saying so.
+        wide = [item.double().clone() if _is_float(item) else item for item in args]
+        result = operator(*args, **keywords)
+        with contextlib.suppress(RuntimeError, NotImplementedError):
+            for narrow, exact in zip(tensors_in(result).values(), tensors_in(operator(*wide, **keywords)).values()):
+                if _is_float(narrow) and narrow.shape == exact.shape:
+                    narrow.copy_(exact)
+        return result
+
+
+def _is_float(item: Any) -> bool:
+    return isinstance(item, torch.Tensor) and is_dense(item) and item.is_floating_point()
+
+
 Setting = Callable[[Copy], contextlib.AbstractContextManager[Any]]
 # A torch function's name, and the Python numbers that it was given.
 Step = tuple[str, list[float]]

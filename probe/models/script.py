@@ -65,7 +65,8 @@ class Script:
 
     def _module_names(self) -> list[str]:
         names = []
-        for name in sys.modules.keys() - self._installed:
+        # `__main__` is the user's once a script has lent its model.
+        for name in sys.modules.keys() - (self._installed - {"__main__"}):
             attributes = getattr(sys.modules[name], "__dict__", {})
             file = attributes.get("__file__")
             # A namespace package has no file, and would keep the old copies of its modules as attributes.

@@ -34,10 +34,10 @@ from ..contract import (
     Stage,
     Verdict,
 )
-from ..contract.backends import runnable
+from ..contract.backends import AS_WRITTEN, runnable
+from ..forking import adopt_orphans, end_descendants, fork
 from ..shortages import shortage_behind
 from ..tracebacks import text_of, trace_of
-from .family import adopt_orphans, end_descendants, fork
 from .frames import with_room
 
 # A script may replace these for its own ends.
@@ -219,7 +219,16 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
         else:
             # Importing libraries is no more the model's time here than it is in a warm probe.
             _import_ahead(request.model, request.folder, [request.backend])
-        outcome = experiments.run(request, progress, send)
+        if request.experiment.script is None and request.backend == AS_WRITTEN:
+            from ..as_written.cell import ScriptCell
+
+            outcome = ScriptCell(request, progress, send, cold=not warm).run()
+        elif request.experiment.script is None and request.model.as_written:
+            from ..as_written.lending import Lending
+
+            outcome = Lending(request).run(progress, send)
+        else:
+            outcome = experiments.run(request, progress, send)
     except BaseException as error:
         outcome = _our_failure(error)
     for stream in (sys.stdout, sys.stderr):

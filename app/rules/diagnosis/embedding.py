@@ -10,6 +10,7 @@ from canitrace.probe.contract import Repro
 
 MOST_EMBEDDED_BYTES = 200_000
 LOADER = "load_script"
+MAIN = "__main__"
 # What a check may take from the script by its bare name. It reaches all else through `script`.
 _OFFERED = ("model", "inputs", "other_inputs", "dynamic_shapes")
 _BARE_NAME = re.compile(r"""#.*|"[^"\n]*"|'[^'\n]*'|\.\w+|(\w+)\b(?!=)""")
@@ -20,16 +21,27 @@ _METADATA = re.compile(r"^#(?= /// )", re.MULTILINE)
 
 
 def embed(
-    files: Mapping[str, bytes], unread: Collection[str], entry: str, repro: Repro, imported: Collection[str]
+    files: Mapping[str, bytes],
+    unread: Collection[str],
+    entry: str,
+    repro: Repro,
+    imported: Collection[str],
+    module: str,
 ) -> str:
-    """Defines the loader, which a check may call again for a fresh model. `imported` is what the files import."""
+    """Defines the loader, which a check may call again for a fresh model. `imported` is what the files import,
+    and `module` a name for the script that hides no other.
+    """
     carried = _that_fit(files, entry)
     beside = sorted({*files, *unread} - carried.keys())
     seeded = [name for name in _SEEDS if name in imported]
     modules = ["importlib.util", "os", "pathlib", "sys", "tempfile", *{"random"}.intersection(seeded)]
     modules += ["importlib.machinery"] * (not entry.endswith(".py"))
     modules += ["base64"] * any(_encoding(name, content) is None for name, content in carried.items())
-    lines = [f"import {', '.join(sorted(modules))}", "", *["import numpy"] * ("numpy" in seeded), "import torch", ""]
+    libraries = [*["import numpy"] * ("numpy" in seeded), "import torch"]
+    if repro.module == MAIN:
+        modules = [*(name for name in modules if not name.startswith("importlib")), "types"]
+        libraries = [*repro.setup.splitlines(), *libraries]
+    lines = [f"import {', '.join(sorted(modules))}", "", *libraries, ""]
     if repro.imported_first:
         lines += [
             f"import {', '.join(repro.imported_first)}  # Before the model's files of the same name hide them.",
@@ -43,7 +55,10 @@ def embed(
             "    FILES[name] = (pathlib.Path(__file__).resolve().parent / name).read_bytes()",
         ]
     sources = [content for name, content in files.items() if name.endswith(".py") or name == entry]
-    functions = [_unpacker(entry, repro.module), _loader(entry, repro, seeded, sources)]
+    if repro.module == MAIN:
+        functions = [_unpacker(entry, module), _runner(entry, seeded)]
+    else:
+        functions = [_unpacker(entry, repro.module), _loader(entry, repro, seeded, sources)]
     return "\n\n\n".join(["\n".join(lines), *functions])
 
 
@@ -104,6 +119,19 @@ def _loader(entry: str, repro: Repro, seeded: list[str], sources: list[bytes]) -
         *repro.setup.splitlines(),
     ]
     return _function(LOADER, lines)
+
+
+def _runner(entry: str, seeded: list[str]) -> str:
+    lines = [
+        "global repro",
+        "os.chdir(folder)",
+        *(_SEEDS[name] for name in seeded),
+        "torch.manual_seed(0)",
+        'repro, main = sys.modules["__main__"], types.ModuleType("__main__")',
+        f'sys.modules["__main__"], main.__file__ = main, str(folder / {_quoted(entry)})',
+        f'exec(compile(FILES[{_quoted(entry)}], main.__file__, "exec"), vars(main))',
+    ]
+    return _function("run_script", lines)
 
 
 def _function(name: str, lines: list[str]) -> str:

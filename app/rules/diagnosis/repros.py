@@ -10,17 +10,18 @@ from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from canitrace.app.rules.diagnosis.embedding import LOADER, bytes_literal, embed
+from canitrace.app.rules.diagnosis.embedding import LOADER, MAIN, bytes_literal, embed
 from canitrace.app.rules.labels import without_build
 from canitrace.app.rules.requirements import requirement_name
 from canitrace.app.rules.scripts import imports_in
 from canitrace.app.rules.text import one_line
-from canitrace.probe.contract import ModelKind, ModelSource, Repro
+from canitrace.probe.contract import LENDER, ModelKind, ModelSource, Repro
 from canitrace.probe.contract.backends import row_of
 
 _PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
 _PACKAGE_OF = {"PIL": "pillow", "yaml": "pyyaml", "sklearn": "scikit-learn", "cv2": "opencv-python"}
 _EAGER_ONLY = "def reproduce():\n    args, kwargs = inputs()\n    model(*args, **kwargs)"
+_AS_IT_IS = "def reproduce():\n    run_script()"
 _NO_EXIT_WITH_0 = """\
 import os
 
@@ -50,14 +51,19 @@ def assemble(subject: Subject, repro: Repro | None, about: Sequence[str], *, err
     """`about` opens the file, as comments. `error_type` tells of a fault that is an exit, perhaps with 0."""
     notes = list(about)
     if repro is None:
-        notes.append("The cell never began, so this only builds the model and calls it.")
-    repro = repro or Repro(_EAGER_ONLY)
+        notes.append("The cell never began, so this only runs the model.")
+    repro = repro or (Repro(_AS_IT_IS, module=MAIN) if subject.source.as_written else Repro(_EAGER_ONLY))
     code = [content for name, content in subject.files.items() if name.endswith(".py") or name == subject.source.entry]
     imported = {name for content in code for name in imports_in(_text_of(content))}
     if subject.source.kind is ModelKind.SCRIPT:
         entry, steps = subject.source.entry or "", ["write_files()", f"{LOADER}()", "reproduce()"]
-        repro = replace(repro, module=repro.module or _likely_module(entry, subject.packages))
-        blocks = [embed(subject.files, subject.unread, entry, repro, imported)]
+        files, likely = subject.files, _likely_module(entry, subject.packages)
+        if repro.module == MAIN:
+            steps.remove(f"{LOADER}()")
+        elif repro.model:
+            files, entry = {**files, LENDER: repro.model.encode()}, LENDER
+        repro = replace(repro, module=repro.module or likely)
+        blocks = [embed(files, subject.unread, entry, repro, imported, likely)]
     else:
         blocks, steps = [(repro.model or _unshrunk(subject)).strip("\n"), repro.setup], ["reproduce()"]
         imported = imports_in(blocks[0])

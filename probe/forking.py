@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ..tracebacks import trace_of
+from .tracebacks import trace_of
 
 _PR_SET_CHILD_SUBREAPER = 36
 

@@ -1,0 +1,206 @@
+"""The eager original that the twin runs in the place of a traced, scripted or exported program."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..judge.state import module_state
+from ..models.holdings import holdings
+from ..models.tensors import is_dense
+from ..shortages import raise_if_shortage
+
+_PLAIN = (bool, int, float, str, type(None))
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks")
+_Place = tuple[str, str]
+
+
+class StandIn:
+    """A copy of the original on the same tensors, as a program is: calling one does not move the other on.
+
+    What the script itself sets on either reaches the copy, since the script then expects the program to follow.
+    """
+
+    def __init__(self, target: Any, *, runs: bool, own_tensors: bool = False) -> None:
+        self.method = ""
+        if isinstance(target, types.MethodType) and isinstance(target.__self__, torch.nn.Module):
+            target, self.method = target.__self__, target.__name__
+        self._runs = runs
+        self.is_module = isinstance(target, torch.nn.Module)
+        # The real run never calls it, and needs only its names.
+        self.model = _copy_of(target, own_tensors) if runs and self.is_module else target
+        self.original = target if runs and self.is_module and not own_tensors else None
+        self.names = list(module_state(target)) if self.is_module else []
+        self.autocast = autocast_now()
+        self._settings = _settings(self.original) if self.original is not None else {}
+        self._on_program: dict[_Place, Any] = {}
+        self._given: dict[str, Any] = {}
+
+    def another(self, *, own_tensors: bool = False) -> StandIn:
+        """For a program that is made from this one's."""
+        other = StandIn(self.model, runs=self._runs, own_tensors=own_tensors)
+        other.method, other.autocast, other.names = self.method, self.autocast, self.names
+        other.original, other._settings = None if own_tensors else self.original, dict(self._settings)
+        return other
+
+    def bind(self, program: Any, *, restore: bool = False) -> None:
+        """With `restore`, a loaded program gets the values that were saved, so that a fault in the file shows."""
+        theirs, mine = _state(program), _state(self.model)
+        self.names = [name for name in self.names if name in theirs]
+        if not self._runs or not self.is_module:
+            return
+        memory = {item.data_ptr() for item in theirs.values() if is_dense(item)}
+        for name, tensor in mine.items():
+            if name in self.names and restore:
+                theirs[name].data = tensor.detach().to(theirs[name].device)
+            elif name not in self.names and not isinstance(tensor, torch.nn.Parameter) and is_dense(tensor):
+                _set(self.model, name, tensor if tensor.data_ptr() in memory else tensor.clone())
+        self._on_program = self._read(program)
+
+    def state(self, program: Any) -> dict[str, Any]:
+        found = _state(program)
+        return {name: found[name] for name in self.names if name in found}
+
+    def excuse_original(self) -> None:
+        """After a call of the original itself: what that changed is no setting of the script's."""
+        self._settings = _settings(self.original)
+
+    def follow_original(self) -> None:
+        if self.original is None:
+            return
+        now, before = _settings(self.original), self._settings
+        for place, value in now.items():
+            # People go back to training the original, and do not expect that of a program made for inference.
+            if _differs(value, before.get(place, value)) and (place[1], value) != ("training", True):
+                self._apply(place, value)
+        self._settings = now
+
+    def follow(self, program: Any) -> None:
+        if not self._runs or not self.is_module:
+            return
+        now = self._read(program)
+        for place, value in now.items():
+            if _differs(value, self._on_program.get(place, value)):
+                self._apply(place, value)
+        self._on_program, self._given = now, self.state(program)
+        for name, tensor in self._given.items():
+            _set(self.model, name, tensor)
+
+    def hand_back(self, program: Any, *, in_place: bool) -> None:
+        """The script may read the program's state, which in the twin only this copy has moved on."""
+        if not self.is_module or program is None:
+            return
+        for name, tensor in module_state(self.model).items():
+            if name in self._given and tensor is not self._given[name]:
+                with contextlib.suppress(RuntimeError):
+                    if in_place:
+                        self._given[name].data.copy_(tensor)
+                    else:
+                        _set(program, name, tensor)
+        mine = _settings(self.model)
+        for (path, name), value in self._on_program.items():
+            if _differs(mine.get((path, name), value), value):
+                with contextlib.suppress(RuntimeError, AttributeError):
+                    setattr(_submodule(program, path), name, mine[path, name])
+        self._on_program = self._read(program)
+
+    @contextlib.contextmanager
+    def as_captured(self) -> Iterator[None]:
+        """A tracer records autocast's casts, and people count on that."""
+        with contextlib.ExitStack() as stack:
+            for device, dtype in self.autocast.items():
+                stack.enter_context(torch.autocast(device, dtype))
+            yield
+
+    def _read(self, program: Any) -> dict[_Place, Any]:
+        modules = dict(program.named_modules()) if isinstance(program, torch.nn.Module) else {}
+        places = self._on_program or [place for place, value in _settings(self.model).items() if type(value) in _PLAIN]
+        found = {(path, name): getattr(modules[path], name, ()) for path, name in places if path in modules}
+        return {place: value for place, value in found.items() if type(value) in _PLAIN}
+
+    def _apply(self, place: _Place, value: Any) -> None:
+        with contextlib.suppress(AttributeError):
+            module = _submodule(self.model, place[0])
+            if place[1] in _HOOKS:
+                vars(module)[place[1]] = type(vars(module)[place[1]])(value)
+            else:
+                setattr(module, place[1], value)
+
+
+def autocast_now() -> dict[str, Any]:
+    found = {"cpu": torch.is_autocast_cpu_enabled(), "cuda": torch.is_autocast_enabled()}
+    dtypes = {"cpu": torch.get_autocast_cpu_dtype, "cuda": torch.get_autocast_gpu_dtype}
+    return {device: dtypes[device]() for device, is_on in found.items() if is_on}
+
+
+def _copy_of(module: Any, own_tensors: bool) -> Any:
+    memo: dict[int, Any] = {}
+    for _, _, item in holdings(module, []):
+        if isinstance(item, (torch.jit.ScriptModule, torch.fx.GraphModule)) or hasattr(
+            type(item), "_opt_mod_attributes"
+        ):
+            # Another program, which the twin knows by its identity.
+            memo[id(item)] = item
+        elif isinstance(item, torch.Tensor) and not (own_tensors and item.is_leaf):
+            memo[id(item)] = item.detach().clone() if own_tensors else item
+    try:
+        return copy.deepcopy(module, memo)
+    except Exception as error:
+        # Such as one that holds a lock. It then stands in for itself.
+        raise_if_shortage(error)
+        return module
+
+
+def _state(module: Any) -> dict[str, Any]:
+    return module_state(module) if isinstance(module, torch.nn.Module) else {}
+
+
+def _submodule(module: Any, path: str) -> Any:
+    for name in filter(None, path.split(".")):
+        module = getattr(module, name)
+    return module
+
+
+def _set(root: Any, name: str, tensor: Any) -> None:
+    path, _, name = name.rpartition(".")
+    module = _submodule(root, path)
+    for table in (module._parameters, module._buffers):
+        if name in table and table[name] is not tensor:
+            table[name] = tensor
+
+
+def _settings(root: Any) -> dict[_Place, Any]:
+    found: dict[_Place, Any] = {}
+    for path, module in root.named_modules():
+        for name, value in vars(module).items():
+            if name in _HOOKS:
+                found[path, name] = tuple(value.items())
+            elif not name.startswith("_") and (type(value) in _PLAIN or isinstance(value, torch.Tensor)):
+                found[path, name] = value
+    return found
+
+
+def _differs(first: Any, second: Any) -> bool:
+    is_tensor = isinstance(first, torch.Tensor) or isinstance(second, torch.Tensor)
+    return first is not second and (is_tensor or bool(first != second))
+
+
+@contextlib.contextmanager
+def without_leaks(target: Any) -> Iterator[None]:
+    """A capture may leave its proxies and fake tensors on the model. The twin must go on as eager would."""
+    modules = list(target.modules()) if isinstance(target, torch.nn.Module) else []
+    tables = [table for module in modules for table in (vars(module), vars(module).get("_buffers"))]
+    saved = [(table, dict(table)) for table in tables if isinstance(table, dict)]
+    try:
+        yield
+    finally:
+        for table, before in saved:
+            for name, value in before.items():
+                kind = type(table.get(name))
+                if issubclass(kind, torch.fx.Proxy) or kind.__name__ in ("FakeTensor", "FunctionalTensor"):
+                    table[name] = value
