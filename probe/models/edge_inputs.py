@@ -16,6 +16,9 @@ SIGNED_ZEROS, VERY_SMALL, VERY_LARGE = "signed zeros", "very small values", "ver
 PLACES = "i = torch.arange(x.numel(), device=x.device).view(x.shape)"
 # Up to this many tensors get a NaN or an infinity by themselves, as one's would hide that another's is dropped.
 _MOST_ALONE = 3
+# The first that int32 does not hold, the first that float32 does not, and the last that a narrow type does.
+_BEYOND = {torch.int64: "x + 2**31 + 1", torch.int32: "x + 2**24 + 1"}
+_BEYOND.update(dict.fromkeys((torch.int16, torch.int8, torch.uint8), "torch.iinfo(x.dtype).max - i % 2"))
 _PACKED = "clone(memory_format=torch.contiguous_format)"
 
 
@@ -50,7 +53,7 @@ def edges_of(model: Any, example: Call) -> list[Edge]:
     free = {path: item for path, item in tensors.items() if all(item.stride()) and "mask" not in named[path].lower()}
     floats = {path: item for path, item in free.items() if item.is_floating_point() and item.element_size() > 1}
     data = {path: item for path, item in tensors.items() if not is_layout(named[path])}
-    integers = {path: item for path, item in free.items() if path in data and item.dtype in (torch.int32, torch.int64)}
+    integers = {path: item for path, item in free.items() if path in data and item.dtype in _BEYOND}
     found = [
         *_ties(floats, integers),
         *_one_for_two(data, named),
@@ -85,9 +88,10 @@ def _extremes(floats: Mapping[str, Any], integers: Mapping[str, Any]) -> Iterato
         sizes = {path: in_fp16 if floats[path].dtype == torch.float16 else usual for path in floats if peaks[path]}
         scaled = {path: f"x.where(i % 2 == 0, -x) / {peaks[path]:.3g} * {size:g}" for path, size in sizes.items()}
         yield _filled(kind, scaled)
-    # The first that int32 does not hold, and the first that float32 does not.
-    beyond = {path: f"x + 2**{31 if item.dtype == torch.int64 else 24} + 1" for path, item in integers.items()}
-    yield _filled("very large integers", beyond)
+    yield _filled("very large integers", {path: _BEYOND[item.dtype] for path, item in integers.items()})
+    # The first alone, as signs that all flip cancel in a quotient.
+    signed = [path for path, item in integers.items() if item.dtype.is_signed]
+    yield _filled("negative integers", dict.fromkeys(signed[:1], "-x - 1"))
 
 
 def _not_finite(floats: Mapping[str, Any], named: Mapping[str, str]) -> Iterator[Edge]:

@@ -24,6 +24,7 @@ FAULTS = {
     "large values": traced_as("x.logsumexp(1)", "x.exp().sum(1).log()"),
     "very large values": traced_as("x.abs()", "x.square().sqrt().where(x.abs() > 1e-10, x.abs())"),
     "very large integers": traced_as("x + 1", "x.float().long() + 1", "torch.arange(4)"),
+    "negative integers": traced_as("x % 3", "x.fmod(3)", "torch.arange(4)"),
     "ties": traced_as("x.argmax(1)", "3 - x.flip(1).argmax(1) * x.any() - 3 * ~x.any()"),
     "whole numbers and halves": traced_as("x.round()", "(x + 0.5).floor()"),
     "repeated indices": traced_as(
