@@ -18,7 +18,10 @@ ABSENT = {
     "2.16.0": {"pre_autograd", "jit_trace", "jit_script"},
 }
 # 2.1 runs a program under no_grad, and 2.3 overwrites running statistics that the backward pass needs.
-EXPORT_CANNOT_TRAIN = {"2.1.2": "backward() raises", "2.3.1": "modified by an inplace operation"}
+EXPORT_CANNOT_TRAIN = {
+    "2.1.2": ("wrong", "has requires_grad False"),
+    "2.3.1": ("fail", "modified by an inplace operation"),
+}
 NET = script(
     """
     class Net(nn.Module):
@@ -68,7 +71,7 @@ def test_transformers_tracer_takes_arguments_by_position_wherever_it_exists(rele
 @pytest.mark.parametrize("backend", ["aot_eager", "export_strict"])
 def test_a_small_model_passes_in_each_scenario(release, release_bench, backend, scenario):
     failure = EXPORT_CANNOT_TRAIN.get(release) if (backend, scenario) == ("export_strict", "train") else None
-    assert_verdict(release_bench.run(NET, backend, scenario), "fail" if failure else "pass", failure or "")
+    assert_verdict(release_bench.run(NET, backend, scenario), *(failure or ["pass"]))
 
 
 @pytest.mark.parametrize("backend", ["dynamo", "export_strict"])
