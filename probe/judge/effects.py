@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from ..contract import Mismatch
+from ..models.subject import Call
 from ..models.tensors import children, is_dense
 from .compare import mismatches, show
 from .numbers import identical
@@ -73,6 +74,19 @@ def python_state(model: Any, modules: Sequence[types.ModuleType], tensors: dict[
     for path, kind in walk.classes:
         if id(kind) not in walk.seen:
             walk.add(f"{path}.__class__", kind, 0)
+    return walk.table
+
+
+def marks_on(call: Call, result: Any = None) -> Snapshot:
+    """The attributes that are set on the tensors which a call is given, and on those that it returns."""
+    tensors = {"output": result, **{f"kwargs[{name!r}]": item for name, item in call.kwargs.items()}}
+    for name, items in (("args", call.args), ("output", result if type(result) in (tuple, list) else ())):
+        tensors.update({f"{name}[{index}]": item for index, item in enumerate(items)})
+    walk = _Walk(set(), {})
+    for path, tensor in tensors.items():
+        for name, item in _named(vars(tensor).items()) if type(tensor) is torch.Tensor else ():
+            if not name.startswith("_"):
+                walk.add(f"attribute {path}.{name}", item, 0)
     return walk.table
 
 
@@ -246,7 +260,7 @@ def _unwrapped(value: Any) -> Any:
 
 def _is_cached(kind: type, name: str) -> bool:
     """dynamo may compute such a property each time, which no caller can tell."""
-    return any(type(vars(cls).get(name)) is functools.cached_property for cls in kind.__mro__)
+    return type(getattr(kind, name, None)) is functools.cached_property
 
 
 def _in_function(function: Any) -> list[tuple[str, Any]]:

@@ -17,7 +17,7 @@ from ..models.seeds import drawn_since, generator_states, seed_all
 from ..models.subject import Call
 from ..models.tensors import call_tensors, children, step, tensors_in
 from ..shortages import raise_if_shortage
-from .effects import Effects
+from .effects import Effects, marks_on
 from .gradients import differentiable, gradients, require_gradients
 from .memory import EARLIER, Sharing, plain_tensors, sharing
 from .numbers import identical
@@ -89,6 +89,7 @@ class Observer:
             require_gradients(call)
         given = call_tensors(call)
         before, self._python_now = self._python_now or (self.python({}) if self.python else {}), None
+        marks = marks_on(call)
         try:
             seed_all(seed, shifted, shift)
             generators = generator_states()
@@ -112,7 +113,7 @@ class Observer:
         if self.python:
             held: dict[str, Any] = {}
             self._python_now = self.python(held)
-            seen.effects = Effects(before, self._python_now)
+            seen.effects = Effects({**before, **marks}, {**self._python_now, **marks_on(call, result)})
             state = {f"{_kind(item)} {name}": item for name, item in state.items()}
             seen.note_memory(result, {**call_tensors(call), **given, **state, **held, **self._last_outputs})
             self._last_outputs = plain_tensors(tensors_in(result, EARLIER))

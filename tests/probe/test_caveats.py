@@ -58,6 +58,12 @@ def test_a_caveat_leaves_the_verdict_alone(bench, kind):
     assert [(caveat.kind, words in caveat.text) for caveat in outcome.caveats] == [(kind, True)], outcome.caveats
 
 
+def test_an_attribute_that_is_set_on_a_tensor_is_a_side_effect(bench):
+    source = script("def model(x):\n    x.unit = 'metre'\n    return x * 2")
+    assert bench.run(source, "dynamo").caveats == []
+    assert "attribute args[0].unit" in bench.run(source, "export").caveats[0].text
+
+
 @pytest.mark.parametrize("backend", ["jit_script", "dynamo"])
 def test_a_backend_that_keeps_a_side_effect_has_no_caveat(bench, backend):
     outcome = bench.run(script(COUNTING), backend)

@@ -76,7 +76,8 @@ def _reading(path: str) -> list[str]:
         module, _, rest = rest.partition(":")
         expression, rest = f"sys.modules[{quoted(module)}]", f".{rest}"
     else:
-        expression, rest = "owner", rest.removeprefix("model")
+        start = re.split(r"\W", rest)[0]
+        expression, rest = "owner" if start == "model" else start, rest.removeprefix(start)
     for step in _STEP.finditer(rest):
         if step["cell"]:
             expression = f"inspect.getclosurevars(inspect.unwrap({expression})).nonlocals[{quoted(step['cell'])}]"
