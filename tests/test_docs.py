@@ -104,6 +104,11 @@ def test_each_backend_verdict_and_scenario_has_a_row(words, name, heading):
     assert entries(name, heading) == set(map(str, words))
 
 
+def test_each_kind_of_caveat_has_a_row():
+    source = source_of("probe/judge") + source_of("probe/backends") + source_of("probe/diagnosis")
+    assert set(re.findall(r'(?:Caveat|task\.note)\(\s*"(\w+)"', source)) <= entries("verdicts", "Kind")
+
+
 def test_each_workaround_has_a_row():
     # Read as text, as importing it would import torch.
     names = re.findall(r'Workaround\(\s*"([^"]+)"', source_of("probe/diagnosis/workarounds"))

@@ -96,19 +96,19 @@ def without_dust(edge: Edge, example: Snapshot, eager: Snapshot, captured: Snaps
     """
     cleaned = dict(captured)
     for path, expected in eager.items():
-        got, usual = captured.get(path), example.get(path)
+        got: Any = captured.get(path)
+        usual: Any = example.get(path)
         if _is_float(expected) and _is_float(got) and (got.shape, got.dtype) == (expected.shape, expected.dtype):
             limits = torch.finfo(expected.dtype)
             scale = scale_of(usual.reshape(-1)) if _is_float(usual) and edge.kind != VERY_SMALL else 0.0
-            cleaned[path] = expected.where(
-                (got - expected).abs() <= max(limits.tiny, _LAST_PLACES * limits.eps * scale), got
-            )
+            dust = max(limits.tiny, _LAST_PLACES * limits.eps * scale)
+            cleaned[path] = expected.where((got - expected).abs() <= dust, got)
     return cleaned
 
 
 def is_lost_to_rounding(path: str, eager: Snapshot, witnesses: Sequence[Snapshot]) -> bool:
     """Whether eager's own value overflows, cancels or turns on a tie, as fp64 or disturbed rounding shows."""
-    expected = eager.get(path)
+    expected: Any = eager.get(path)
     for other in [witness[path] for witness in witnesses if path in witness and path in eager]:
         value = other.to(expected.dtype) if torch.is_tensor(other) and torch.is_tensor(expected) else other
         for found in mismatches({path: expected}, {path: value}):

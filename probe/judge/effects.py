@@ -110,7 +110,8 @@ def lost_or_doubled(
             continue
         if expected is _MISSING or got is _MISSING:
             if not is_cut:
-                yield Mismatch(path, "structure", *("unset" if it is _MISSING else show(it) for it in (expected, got)))
+                ours, theirs = ("unset" if item is _MISSING else show(item) for item in (expected, got))
+                yield Mismatch(path, "structure", ours, theirs)
         # Text may spell out a number, with its rounding.
         elif not isinstance(expected, str) or all(other.get(path, expected) == expected for other in witnesses):
             yield from mismatches({path: expected}, {path: got}, witnesses)
@@ -235,7 +236,7 @@ class _Walk:
         if kind is functools.partial:
             return [("func", value.func), ("args", value.args), ("keywords", value.keywords)]
         if is_own or issubclass(kind, (types.SimpleNamespace, collections.UserDict, collections.UserList)):
-            held = vars(value).items() if hasattr(value, "__dict__") else children(value) or ()
+            held = list(vars(value).items()) if hasattr(value, "__dict__") else children(value) or []
             return _named((name, item) for name, item in held if not _is_cached(kind, name))
         # Other libraries' objects lead everywhere, through loggers and registries.
         return []
@@ -254,7 +255,7 @@ def _unwrapped(value: Any) -> Any:
     if issubclass(type(value), torch.nn.Module) and type(value).__name__ == "OptimizedModule":
         return _unwrapped(value._orig_mod)
     if type(value) is types.FunctionType and value.__globals__.get("__name__", "").startswith("torch."):
-        return _unwrapped(value.__wrapped__) if "__wrapped__" in vars(value) else value
+        return _unwrapped(vars(value)["__wrapped__"]) if "__wrapped__" in vars(value) else value
     return value
 
 

@@ -78,9 +78,11 @@ class Eager:
 
     def observer(self, function: Callable[..., Any], state: State, made: Copy | None = None) -> Observer:
         """Makes calls as they were made on eager. With `made`, it also records side effects and shared memory."""
-        # TorchScript works on a copy of the attributes.
-        is_scripted = type(function).__name__ == "RecursiveScriptModule"
-        python = made and functools.partial(python_state, function if is_scripted else made.model, made.modules)
+        python = None
+        if made:
+            # TorchScript works on a copy of the attributes.
+            is_scripted = type(function).__name__ == "RecursiveScriptModule"
+            python = functools.partial(python_state, function if is_scripted else made.model, made.modules)
         return Observer(function, state, self.written, self.train, self.input_gradients, self._first_state, python)
 
     def record(self) -> Reference:

@@ -292,7 +292,7 @@ def _blank_outputs(evidence: Evidence) -> str | None:
         return "all NaN"
     is_at_work = (
         reference.writes_to_arguments
-        or reference.writes_to_state
+        or (reference.writes_to_state and any(seen.state for seen in evidence.run.values()))
         # A script may hand out one tensor for every call.
         or any(any(mismatches(own[0].arguments, seen.arguments)) for seen in own[1:2])
         or (evidence.traits.just_in_time and reference.has_state)
