@@ -57,7 +57,6 @@ class ScriptCell:
             self._die_likewise(death)
         self._record(Stage.JUDGE)
         outcome.repro = outcome.repro or repro.for_a_death(request)
-        outcome.adaptations += [f"not run: {line}" for line in request.model.skipped]
         outcome.timings = self._record.timings()
         return outcome
 

@@ -53,8 +53,9 @@ class Report:
         self.deciding = _gravest(self.rulings)
 
     def _line(self, location: Location | None) -> str:
-        elsewhere = location is not None and location.file != self._request.model.entry
-        return f"line {location.line}{f' of {location.file}' * elsewhere}" if location else "a library's line"
+        if location and location.file == self._request.model.entry:
+            return self._request.model.line_named(location.line)
+        return f"line {location.line} of {location.file}" if location else "a library's line"
 
     def _name(self, event: Event) -> str:
         """Such as "call 2 of torch.compile, at line 9"."""

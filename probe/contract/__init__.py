@@ -119,6 +119,11 @@ class ModelSource:
     # Of each code cell of a notebook: the script's line before its first, and its number.
     cells: tuple[tuple[int, int], ...] = ()
 
+    def line_named(self, line: int) -> str:
+        """A line of the script, as its user would look for it: "line 28", or "cell 6, line 3"."""
+        start, number = max(((start, number) for start, number in self.cells if start < line), default=(0, 0))
+        return f"cell {number}, line {line - start}" if number else f"line {line}"
+
 
 @dataclass(frozen=True)
 class Experiment:

@@ -1,7 +1,6 @@
 """Makes an ordinary script of a notebook or a Markdown file, and leads what is said of it back to that file."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -25,6 +24,8 @@ SUFFIXES = {".py": Format.PYTHON, ".ipynb": Format.NOTEBOOK, ".md": Format.MARKD
 _NOTEBOOK = re.compile(r'\A\ufeff?\s*\{\s*"(?:cells|worksheets|metadata|nbformat\w*)"\s*:')
 _FENCE = re.compile(r"(?:^|\r)[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(?:```|~~~)", re.MULTILINE)
 _LONG_STRING = re.compile(r'""".*?"""|' + r"'''.*?'''", re.DOTALL)
+# What lends a script's model stands alone in repros, and so knows of no cells.
+_LENT_AT = re.compile(r"(?<=\bat )line (\d{1,9})\b(?! of )")
 _MOST_LISTED = 50
 
 
@@ -97,7 +98,10 @@ def as_told_of(source: ModelSource, outcome: Outcome) -> Outcome:
     for location in _locations(outcome):
         locate(source, location)
     outcome.summary = _with_places(source, outcome.summary)
-    outcome.adaptations = [_with_places(source, text) for text in outcome.adaptations]
+    outcome.adaptations = [
+        _LENT_AT.sub(lambda found: source.line_named(int(found[1])), _with_places(source, text))
+        for text in outcome.adaptations
+    ]
     outcome.caveats = [replace(each, text=_with_places(source, each.text)) for each in outcome.caveats]
     for capture in outcome.captures:
         capture.summary = _with_places(source, capture.summary)
@@ -125,17 +129,12 @@ def _locations(outcome: Outcome) -> Iterator[Location | None]:
 
 
 def _place(source: ModelSource, line: int) -> str:
-    return f"{source.origin}, {_in_cell(source, line)}" if source.cells else f"{source.origin}:{line}"
-
-
-def _in_cell(source: ModelSource, line: int) -> str:
-    start, number = source.cells[max(bisect_left(source.cells, (line, 0)) - 1, 0)]
-    return f"cell {number}, line {max(line - start, 1)}"
+    return f"{source.origin}, {source.line_named(line)}" if source.cells else f"{source.origin}:{line}"
 
 
 def _with_places(source: ModelSource, text: str) -> str:
     entry = re.escape(source.entry or "")
     if source.cells:
         frame = rf'(?<=["/]){entry}", line (\d{{1,9}})'
-        text = re.sub(frame, lambda found: f"{found[0]} ({_in_cell(source, int(found[1]))})", text)
+        text = re.sub(frame, lambda found: f"{found[0]} ({source.line_named(int(found[1]))})", text)
     return re.sub(rf"(?<![\w./-]){entry}:(\d{{1,9}})", lambda found: _place(source, int(found[1])), text)
