@@ -61,7 +61,8 @@ class ScriptCell:
         return outcome
 
     def _start(self, role: Role, **settings: Any) -> Journal:
-        run = Run(self._request, role, self._runner.new_folder(), **settings)
+        asks = any(re.search(rb"is_(dynamo_)?compiling", source) for source in self._runner.sources)
+        run = Run(self._request, role, self._runner.new_folder(), asks_if_compiling=asks, **settings)
         stage = Stage.SETUP
 
         def announce(now: Stage) -> None:
@@ -167,7 +168,10 @@ class ScriptCell:
         if not own and not failed and (first.excuse or (ends_alike(first, real) and not first.in_machinery)):
             own = self._on_twins_error(evidence.first)
         if own:
-            yield Ruling(LEFT, Event(Kind.END), own.verdict, own.summary, own.error, None, own.symptom, own.fault)
+            # A repro then calls the model in that capture's place.
+            event = next((it.event for it in failed if it.event.kind is Kind.CAPTURE), Event(Kind.END))
+            event = replace(event, name=evidence.captures[event.capture].function) if event.capture is not None else event
+            yield Ruling(LEFT, event, own.verdict, own.summary, own.error, None, own.symptom, own.fault)
 
     def _rehearse(self, last_event: int | None, failed: list[int] | None = None) -> Outcome | None:
         """A capture is not to blame if the model does not run on the example."""

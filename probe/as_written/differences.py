@@ -143,7 +143,7 @@ def _is_promised(path: str, twin: Event, capture: Capture) -> bool:
     if path.endswith(".grad") or (is_written_to and path.startswith(("args", "kwargs"))):
         return True
     if capture.just_in_time:
-        return not twin.asked_if_compiling
+        return not capture.may_be_asked_about
     return twin.kind is Kind.USE and isinstance(before, Mark) and path.startswith("model.")
 
 

@@ -42,6 +42,8 @@ class Capture:
     customised: str = ""
     # Its compiler is an object of the script's, which may count or keep what it is given.
     looks_inside: bool = False
+    # The script asks whether it is being compiled, and so may skip a side effect on purpose.
+    may_be_asked_about: bool = False
     uses: int = 0
     # It ran inside another program, or another capture was made from it.
     passed_on: bool = False
@@ -78,7 +80,6 @@ class Event:
     was: dict[str, Snapshot] = field(default_factory=dict)
     # A variable that eager changed, and that a program of this kind never does.
     dropped: str = ""
-    asked_if_compiling: bool = False
     generators: dict[str, Any] = field(default_factory=dict)
     on_gpu: bool = False
     # In a guided twin: it could not take over all of the real run's values.

@@ -27,6 +27,10 @@ _NO_FUNCTION = re.compile(
     rf"|cannot import name '(?P<c>{_CAPTURING}|fx)' from '(?P<d>(torch|transformers\.utils)[\w.]*)'"
     r"|No module named '(?P<e>transformers\.utils\.fx|torch\.(export|_export|_inductor\.package)[\w.]*)'"
 )
+_NO_OPTION = re.compile(
+    r"TypeError: compile\(\) got an unexpected keyword|AttributeError: torch\._\w+\.config\.[\w.]+ does not exist"
+    r"|InvalidBackend: |RuntimeError: Unexpected optimization option"
+)
 _NO_TOOL = re.compile(r"(No module named '|Module )(onnx\w*|triton|setuptools|pkg_resources)\b")
 _NEEDS_A_GPU = re.compile(
     r"not compiled with (CUDA|XPU)|Found no NVIDIA driver|No CUDA GPUs are available"
@@ -40,7 +44,7 @@ _NEEDS_THE_NETWORK = re.compile(
     r"|Network is unreachable|name resolution|couldn't connect to '|^RuntimeError: Error downloading ",
     re.MULTILINE,
 )
-_MACHINERY = re.compile(r"/torch/(jit|fx|export|_export|onnx|_dynamo|_inductor|_functorch)/|/onnx\w*/|/utils/fx\.py")
+_MACHINERY = re.compile(r"/torch/(jit|fx|export|_export|onnx|_dynamo|_inductor)/|/onnx\w*/|/utils/fx\.py")
 
 
 def _text(error: BaseException) -> str:
@@ -87,6 +91,8 @@ def of_script(error: BaseException, device: Device) -> Outcome | None:
         name = lacked["e"] or f"{lacked['a'] or lacked['d']}.{lacked['b'] or lacked['c']}"
         release = "this transformers" if name.startswith("transformers") else f"torch {torch.__version__}"
         return Outcome(Verdict.UNAVAILABLE, f"{release} has no {name}", fault=Fault.BACKEND)
+    if _NO_OPTION.search(text):
+        return _lacking(f"torch {torch.__version__} lacks an option that the script uses", error, Fault.BACKEND)
     if _NEEDS_THE_NETWORK.search(text):
         what = "the script needs the network, and a cell has none (send the data with it, or name a `hub` repository)"
         return _lacking(what, error, Fault.MACHINE)
@@ -110,7 +116,10 @@ def is_from_machinery(error: BaseException, is_own: Callable[[str], bool]) -> bo
     """Such as `eval()` on an exported program, which the original would have taken."""
     files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
     last_own = max((index for index, file in enumerate(files) if is_own(file)), default=len(files))
-    return any(_MACHINERY.search(file) and not is_ours(file) for file in files[last_own + 1 : last_own + 2])
+    entered = next((file for file in files[last_own + 1 :] if not is_ours(file)), "")
+    if entered.endswith("/torch/__init__.py"):
+        return any(frame.f_code.co_name == "compile" for frame, _ in traceback.walk_tb(error.__traceback__))
+    return bool(_MACHINERY.search(entered))
 
 
 def identities(error: BaseException) -> list[tuple[int, str]]:

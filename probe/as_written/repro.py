@@ -16,6 +16,17 @@ from .report import Report
 from .rulings import LEFT, Ruling
 
 _PLAIN = "def reproduce():\n    run_script()"
+_ON_THE_EXAMPLE = """\
+def reproduce():
+    import {0}
+
+    def call_instead(model, args=(), *_, kwargs=None, example_inputs=(), **options):
+        args = args if len(args) else example_inputs
+        model(*(args if isinstance(args, (tuple, list)) else [args]), **kwargs or {{}})
+        return capture(model, args, *_, **options, **({{"kwargs": kwargs}} if kwargs else {{}}))
+
+    capture, {0}.{1} = {0}.{1}, call_instead
+    run_script()"""
 _STEP = re.compile(r"\.?([^.\[\]]+)|\[(.+?)\](?=[.\[]|$)")
 _OBSERVE = '''\
 class Enough(BaseException):
@@ -228,6 +239,8 @@ def _check(request: CellRequest, report: Report) -> str:
     events = [each.event for index, each in evidence.rulings.items() if index != LEFT]
     is_silent = ruling is not None and ruling.verdict in (Verdict.WRONG, Verdict.FRAGILE)
     ends_with_it = ruling is not None and ruling.index in (LEFT, evidence.real.ending.raised_by)
+    if ruling and ruling.event.kind is Kind.CAPTURE and ruling.verdict is Verdict.BROKEN:
+        return _ON_THE_EXAMPLE.format(*ruling.event.name.rsplit(".", 1))
     if ruling and not is_silent and (ruling.verdict is not Verdict.FAIL or ends_with_it):
         return _PLAIN
     upto = events[: ruling.index + 1] if ruling and ruling.index != LEFT else events

@@ -187,7 +187,8 @@ class Evidence:
                 yield _on_failure(end, real.failure, f"raises {line}")
             elif ends_alike(twin, real) and not ends_alike(first, real):
                 text = f"the script stops with {line}, as it does when eager gives it the program's values"
-                yield replace(end, caveats=[Caveat("own_check", text)])
+                is_explained = any(ruling.verdict for ruling in self.rulings.values())
+                yield replace(end, caveats=[Caveat("own_check", text)] * (not is_explained))
             elif not ends_alike(first, real):
                 yield _on_failure(end, real.failure, f"the script raises, which it does not in eager: {line}")
         compared = len(self.rulings.keys() - {LEFT})

@@ -62,6 +62,7 @@ class Run:
     without_assertions: bool = False
     # Inductor draws random numbers as eager does.
     eager_draws: bool = False
+    asks_if_compiling: bool = False
 
 
 class Runner:

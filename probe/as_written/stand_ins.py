@@ -36,7 +36,7 @@ class StandIn:
         self.model = _copy_of(target, own_tensors) if runs and self.is_module else target
         self.original = target if runs and self.is_module and not own_tensors else None
         self.names = list(module_state(target)) if self.is_module else []
-        self.autocast = autocast_now()
+        self.autocast: dict[str, Any] = {}
         self._settings = _settings(self.original) if self.original is not None else {}
         self._on_program: dict[_Place, Any] = {}
         self._given: dict[str, Any] = {}
@@ -133,6 +133,8 @@ class StandIn:
 
 
 def autocast_now() -> dict[str, Any]:
+    if hasattr(torch, "get_autocast_dtype"):
+        return {name: torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)}
     found = {"cpu": torch.is_autocast_cpu_enabled(), "cuda": torch.is_autocast_enabled()}
     dtypes = {"cpu": torch.get_autocast_cpu_dtype, "cuda": torch.get_autocast_gpu_dtype}
     return {device: dtypes[device]() for device, is_on in found.items() if is_on}

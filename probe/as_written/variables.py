@@ -24,7 +24,7 @@ _MOST_ITEMS = 200
 _LONGEST_TEXT = 200
 # Beyond this, an integer is an address or a time.
 _LARGEST_COUNT = 1 << 40
-_HASHED_WHOLE = 1 << 18
+_HASHED_WHOLE = 1 << 12
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"} | {"_flat_weights", "_compiled_call_impl"}
 _TOOLS_OWN = ("__", "_dynamo", "_torchdynamo", "_is_torch_compile")
@@ -42,6 +42,8 @@ class Mark:
     total: str
     size: str
     requires_grad: bool
+    # Of a large parameter, as reading all weights around each call would take as long as the call.
+    version: int = 0
 
     def is_near(self, other: object) -> bool:
         if not isinstance(other, Mark) or (self.shape, self.dtype) != (other.shape, other.dtype):
@@ -61,16 +63,19 @@ def marks(found: Mapping[str, Any]) -> dict[str, Any]:
 
 def _mark(tensor: Any) -> Mark:
     flat = tensor.detach().as_subclass(torch.Tensor).resolve_conj().resolve_neg().reshape(-1)
-    sample = flat[:: max(1, len(flat) // _HASHED_WHOLE)].to("cpu").clone(memory_format=torch.contiguous_format)
+    sample = flat[:: max(1, len(flat) // _HASHED_WHOLE) | 1].to("cpu").clone(memory_format=torch.contiguous_format)
     checksum = zlib.crc32(ctypes.string_at(sample.data_ptr(), sample.numel() * sample.element_size()))
     total = size = 0.0
     if flat.is_floating_point() and flat.element_size() > 1:
         # Unequal weights, so that the order of the elements counts.
         weighted = sample.double().nan_to_num(1.0, 2.0, 3.0) * torch.linspace(1, 2, len(sample), dtype=torch.float64)
         total, size = float(weighted.sum()), float(weighted.abs().sum())
-    if len(flat) > len(sample) and flat.element_size() > 1:
+    version = 0
+    if len(flat) > len(sample) and isinstance(tensor, torch.nn.Parameter) and not tensor.is_inference():
+        version = tensor._version
+    elif len(flat) > len(sample) and (flat.element_size() > 1 or not flat.is_floating_point()):
         checksum = zlib.crc32(repr(flat.sum().item()).encode(), checksum)
-    return Mark(tuple(tensor.shape), tensor.dtype, checksum, repr(total), repr(size), tensor.requires_grad)
+    return Mark(tuple(tensor.shape), tensor.dtype, checksum, repr(total), repr(size), tensor.requires_grad, version)
 
 
 def _has_values(tensor: Any) -> bool:

@@ -33,7 +33,7 @@ _DISTURBED_RUNS = 4
 _RESEEDED_RUNS = 6
 _FP64 = "fp64 reference"
 _CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
-QUESTIONS = [
+_QUESTIONS = [
     ("torch.compiler", "is_compiling"),
     ("torch.compiler", "is_dynamo_compiling"),
     ("torch._dynamo.external_utils", "is_compiling"),
@@ -170,7 +170,7 @@ def _with_racing_clocks(made: Copy) -> Iterator[None]:
 @contextlib.contextmanager
 def _told_it_is_compiled(made: Copy) -> Iterator[None]:
     """The functions' code is changed, as the model may have imported them by name."""
-    found = [getattr(sys.modules.get(module), name, None) for module, name in QUESTIONS]
+    found = [getattr(sys.modules.get(module), name, None) for module, name in _QUESTIONS]
     codes = {item: item.__code__ for item in found if item and not item.__closure__}
     try:
         for function in codes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import sys
@@ -18,11 +17,10 @@ from ...backends.toolchain import FEW_OPERATORS, without_precompiled_headers
 from ...contract import GraphBreak
 from ...contract.backends import NUMPY, TORCH
 from ...graphs.fx import read_fx
-from ...judge.eager_reruns import QUESTIONS
 from ...models.subject import Call
 from ..events import Capture, Kind
 from ..patching import when_imported
-from ..watcher import Use, Watcher
+from ..watcher import Use, Watcher, stack
 from .programs import Programs, is_called_by_torch, is_library_being_imported, options_of, users_code
 
 _PASSING_ON = ("__init__.py", "_dynamo/", "nn/modules/module.py", "compiler/__init__.py")
@@ -84,9 +82,6 @@ class _Compiles:
         watcher.patches.put(dynamo, "optimize", functools.partial(self.noting_options, "torch._dynamo.optimize"))
         watcher.patches.put(frames._TorchDynamoContext, "__call__", lambda wrap: self._watching(wrap, frames))
         if watcher.is_twin:
-            for module, name in QUESTIONS:
-                with contextlib.suppress(ImportError):
-                    watcher.patches.put(importlib.import_module(module), name, self._noting_the_question)
             return
         record_breaks(self._breaks)
         graphs = importlib.import_module("torch._dynamo.output_graph").OutputGraph
@@ -95,23 +90,17 @@ class _Compiles:
             config: Any = importlib.import_module("torch._inductor.config")
             config.fallback_random = True
 
-    def _noting_the_question(self, function: Callable[[], bool]) -> Callable[[], bool]:
-        @functools.wraps(function)
-        def asked() -> bool:
-            if self._watcher.event and self._watcher.reach.is_own(sys._getframe(1).f_code.co_filename):
-                self._watcher.event.asked_if_compiling = True
-            return function()
-
-        return asked
-
     def _watching(self, wrap: Callable[..., Any], frames: Any) -> Callable[..., Any]:
         watcher = self._watcher
 
         def watching(context: Any, function: Any) -> Any:
             compiled = wrap(context, function)
-            is_compiler = isinstance(context, frames.OptimizeContext) and not getattr(context, "export", False)
-            if not is_compiler or type(compiled) is not types.FunctionType or is_called_by_torch(_PASSING_ON):
+            if not isinstance(context, frames.OptimizeContext) or type(compiled) is not types.FunctionType:
                 return compiled
+            # As torch.cond does, and dynamo's own `explain` and `export`.
+            is_a_tool = any(it.f_code.co_name == "inner" and it.f_globals is vars(frames) for it in stack())
+            if is_a_tool or is_called_by_torch(_PASSING_ON):
+                return self._unwatched(compiled, frames)
             if watcher.event:
                 # The real run does not see this one, as nothing of ours is in place while its programs run.
                 return function if watcher.eagerly else compiled
@@ -121,9 +110,27 @@ class _Compiles:
             capture.redraws = frozenset({NUMPY} if backend == "eager" else {NUMPY, TORCH})
             capture.incidental = is_library_being_imported(watcher) or not _is_asked_for_by_the_user(watcher)
             capture.looks_inside = not isinstance(backend, str)
+            capture.may_be_asked_about = watcher.run.asks_if_compiling
             return self._watched(capture, function, compiled, frames)
 
         return watching
+
+    def _unwatched(self, compiled: Any, frames: Any) -> Any:
+        """dynamo must not trace what we have put in torch's place."""
+        patches = self._watcher.patches
+
+        @functools.wraps(compiled)
+        def unwatched(*args: Any, **kwargs: Any) -> Any:
+            if not patches.are_on:
+                return compiled(*args, **kwargs)
+            patches.switch(False)
+            try:
+                return compiled(*args, **kwargs)
+            finally:
+                patches.switch(True)
+
+        frames.skip_code(cast(Any, unwatched).__code__)
+        return unwatched
 
     def _watched(self, capture: Capture, function: Any, compiled: Any, frames: Any) -> Any:
         watcher, model = self._watcher, _model_of(function)

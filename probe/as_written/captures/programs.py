@@ -23,7 +23,7 @@ from ...models.subject import Call
 from ...models.tensors import Converter, call_tensors
 from ..events import Capture
 from ..recording import unnoticed
-from ..stand_ins import StandIn, without_leaks
+from ..stand_ins import StandIn, autocast_now, without_leaks
 from ..variables import marks
 from ..watcher import Use, Watcher, stack
 
@@ -134,6 +134,7 @@ class Programs:
                 with unnoticed():
                     made.append(self._program_for(capture, target, example, own_tensors))
                 made[0].grad_enabled = torch.is_grad_enabled()
+                made[0].stand_in.autocast = {**made[0].stand_in.autocast, **autocast_now()}
             return made[0]
 
         def work() -> Any:
