@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support.processes import (
+    ADMIN_TOKEN,
     CANITRACE,
     EXAMPLES,
     canitrace,
@@ -28,6 +29,20 @@ def project(tmp_path):
     folder.mkdir()
     (folder / "relu.py").write_text(SCRIPT)
     return folder
+
+
+def test_a_notebook_and_an_issue_are_run_as_written_on_a_server(tmp_path):
+    code = "import torch\ntorch.compile(torch.sin, backend='eager')(torch.ones(2))"
+    (tmp_path / "bug.md").write_text(f"Run:\n```\n{code}\n```\nand then\n```python\ncompiled(x, ...\n```\n")
+    files = [EXAMPLES / "hook_after_training.ipynb", tmp_path / "bug.md"]
+    with serving(tmp_path / "server", slots=1) as server:
+        arguments = [*files, *HERE, "--max-calls", "6", "--server", server.url, "--json"]
+        trained, bug = results_of(canitrace("check", *arguments, home=tmp_path / "mine", token=ADMIN_TOKEN))
+    assert (trained["backend"], trained["verdict"]) == ("as_written", "fragile")
+    assert trained["captures"][0]["differs_at"]["place"] == "hook_after_training.ipynb, cell 6, line 3"
+    assert "(cell 6, line 3)" in trained["summary"]
+    assert (bug["verdict"], bug["captures"][0]["verdict"]) == ("unverified", "pass")
+    assert bug["captures"][0]["location"]["place"] == "bug.md:4" and "line 8" in bug["summary"]
 
 
 def test_a_project_runs_and_a_repeat_answers_from_stored_results(project, tmp_path):

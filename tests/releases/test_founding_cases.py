@@ -37,6 +37,12 @@ TABLE = [
     ("2.1.2", "bert_tokenizer_kwargs", "pre_autograd", "pass", ""),
     ("2.2.2", "bert_tokenizer_kwargs", "pre_autograd", "fail", "IndexError"),
     ("2.8.0", "bert_tokenizer_kwargs", "pre_autograd", "unavailable", ""),
+    ("2.8.0", "report_qwen3_tracer", "as_written", "fail", "'Tensor' object has no attribute 'get'"),
+    ("2.3.1", "report_hasattr_custom", "as_written", "fail", "hasattr TensorVariable marker"),
+    ("2.7.1", "report_jagged_offsets", "as_written", "fail", "no attribute or method 'offsets'"),
+    ("2.7.1", "report_hasattr_size", "as_written", "wrong", "(line 15)"),
+    ("2.1.2", "report_bert_kwargs", "as_written", "pass", ""),
+    ("2.2.2", "report_bert_kwargs", "as_written", "fail", "IndexError"),
 ]
 
 
