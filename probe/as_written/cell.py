@@ -170,7 +170,9 @@ class ScriptCell:
         if own:
             # A repro then calls the model in that capture's place.
             event = next((it.event for it in failed if it.event.kind is Kind.CAPTURE), Event(Kind.END))
-            event = replace(event, name=evidence.captures[event.capture].function) if event.capture is not None else event
+            event = (
+                replace(event, name=evidence.captures[event.capture].function) if event.capture is not None else event
+            )
             yield Ruling(LEFT, event, own.verdict, own.summary, own.error, None, own.symptom, own.fault)
 
     def _rehearse(self, last_event: int | None, failed: list[int] | None = None) -> Outcome | None:

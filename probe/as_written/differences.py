@@ -99,7 +99,9 @@ def _mismatches(
         yield from zip(_left_behind(twin, real, witnesses), itertools.repeat(True))
         return
     yield from zip(mismatches(twin.seen.output, real.seen.output, witnesses), itertools.repeat(True))
-    yield from zip(lost_gradients(twin.seen, real.seen), itertools.repeat(capture.just_in_time))
+    if capture.just_in_time:
+        # For the others, it counts once a backward pass shows it.
+        yield from zip(lost_gradients(twin.seen, real.seen), itertools.repeat(True))
     for path in {**twin.changed, **real.changed}:
         for mismatch in _of_variable(path, twin, real, capture, witnesses):
             yield mismatch, _is_promised(path, twin, capture)

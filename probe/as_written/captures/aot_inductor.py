@@ -18,7 +18,8 @@ from ...contract.backends import NUMPY, TORCH
 from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
-from .programs import Program, Programs, arguments_of, digest_of, example_of, first_of
+from .arguments import arguments_of, digest_of, example_of, first_of
+from .programs import Program, Programs
 
 
 def watch(watcher: Watcher, programs: Programs) -> None:

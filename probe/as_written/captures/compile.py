@@ -21,7 +21,9 @@ from ...models.subject import Call
 from ..events import Capture, Kind
 from ..patching import when_imported
 from ..watcher import Use, Watcher, stack
-from .programs import Programs, is_called_by_torch, is_library_being_imported, options_of, users_code
+from .arguments import options_of
+from .callers import is_called_by_the_user, is_called_by_torch, is_library_being_imported, users_code
+from .programs import Programs
 
 _PASSING_ON = ("__init__.py", "_dynamo/", "nn/modules/module.py", "compiler/__init__.py")
 _OWN_PASSES = (
@@ -108,7 +110,7 @@ class _Compiles:
             backend = options.get("backend", "inductor")
             capture = watcher.new_capture(name, text, just_in_time=True, through_inductor=backend == "inductor")
             capture.redraws = frozenset({NUMPY} if backend == "eager" else {NUMPY, TORCH})
-            capture.incidental = is_library_being_imported(watcher) or not _is_asked_for_by_the_user(watcher)
+            capture.incidental = is_library_being_imported(watcher) or not is_called_by_the_user(watcher)
             capture.looks_inside = not isinstance(backend, str)
             capture.may_be_asked_about = watcher.run.asks_if_compiling
             return self._watched(capture, function, compiled, frames)
@@ -197,13 +199,6 @@ class _Compiles:
 
 def _without_model(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name != "model"}
-
-
-def _is_asked_for_by_the_user(watcher: Watcher) -> bool:
-    frame: Any = sys._getframe(1)
-    while frame and any(part in frame.f_code.co_filename for part in ("/torch/", __file__)):
-        frame = frame.f_back
-    return frame is None or watcher.reach.is_own(frame.f_code.co_filename)
 
 
 def _model_of(function: Any) -> Any:

@@ -13,8 +13,10 @@ from ...graphs.fx import read_fx
 from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
+from .arguments import arguments_of, digest_of, example_of, first_of
+from .callers import users_code
 from .fx import add_module, text_of
-from .programs import EDITED, Program, Programs, arguments_of, digest_of, example_of, first_of, users_code
+from .programs import EDITED, Program, Programs
 
 _EXPORTERS = ("export", "export_for_training", "export_for_inference", "draft_export", "capture_pre_autograd_graph")
 

@@ -15,7 +15,9 @@ from ...graphs.fx import read_fx
 from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
-from .programs import EDITED, Program, Programs, arguments_of, is_called_by_torch
+from .arguments import arguments_of
+from .callers import is_called_by_torch
+from .programs import EDITED, Program, Programs
 
 _PASSING_ON = ("nn/modules/", "fx/graph_module.py")
 

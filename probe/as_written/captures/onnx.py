@@ -22,7 +22,8 @@ from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
 from . import onnx_feeds
-from .programs import Program, Programs, arguments_of, contents_of, example_of, first_of
+from .arguments import arguments_of, contents_of, example_of, first_of
+from .programs import Program, Programs
 
 _UNMATCHED = "the session's inputs cannot be told from the model's arguments: give the exporter `input_names`"
 _BOUND = "it runs the session on onnxruntime's own buffers, which are not compared"

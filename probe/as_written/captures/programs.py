@@ -4,37 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
-import inspect
-import io
-import os
-import re
-import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from ...locations import is_ours
 from ...models.subject import Call
 from ...models.tensors import Converter, call_tensors
-from ..events import Capture
+from ..events import Capture, Journal
 from ..recording import unnoticed
 from ..stand_ins import StandIn, autocast_now, without_leaks
 from ..variables import marks
-from ..watcher import Use, Watcher, stack
+from ..watcher import Use, Watcher
+from .arguments import options_of
+from .callers import is_called_by_torch
 
 EDITED = "the script edits this program's graph, so eager is no reference for it"
 UNKNOWN = (
     "it calls a program that is not as a capture here left it (edited, quantised or from a file), "
     "so eager is no reference for it"
 )
-_TORCH = str(Path(torch.__file__).parent) + "/"
 _LARGEST_EXAMPLE = 1 << 24
-_LONGEST_OPTION = 60
 
 
 @dataclass
@@ -158,9 +150,10 @@ class Programs:
             program = source.another(own_tensors=own_tensors, capture=capture, recipe=dict(source.recipe))
             program.example = _copied(example) or source.example
         else:
+            # A graph that the script built or transformed is an ordinary model to the next capture.
             stand_in = StandIn(target, runs=self._watcher.is_twin, own_tensors=own_tensors)
             program = Program(capture, stand_in, _copied(example), recipe={"capture": capture.number})
-            if isinstance(target, (torch.jit.ScriptModule, torch.fx.GraphModule)) and not _is_plain_module(target):
+            if isinstance(target, torch.jit.ScriptModule):
                 program.unjudged = UNKNOWN
         if program.example is None and isinstance(target, torch.nn.Module):
             program.example = self._called_with.get(target)
@@ -199,7 +192,7 @@ class Programs:
 
     def _example_from_the_twin(self, number: int, example: Call | None) -> Call | None:
         """These captures take no example. The first twin saw how the script called the original."""
-        shared = type(self._watcher.journal)(self._watcher.run.folder.parent)
+        shared = Journal(self._watcher.run.folder.parent)
         if self._watcher.run.uncalled is None and example:
             shared.keep(f"example {number}", example)
         kept: Call | None = shared.kept(f"example {number}")
@@ -276,89 +269,9 @@ def _is_loose(path: str, item: Any, state: set[str]) -> bool:
     return path.removesuffix(".grad") not in state and not isinstance(item, torch.nn.Parameter)
 
 
-def _is_plain_module(target: Any) -> bool:
-    """A graph that the script built or edited is an ordinary model to the next capture."""
-    return isinstance(target, torch.fx.GraphModule)
-
-
 def _copied(call: Call | None) -> Call | None:
     try:
         return call and Converter(lambda tensor: tensor.detach().clone()).call(call)
     except Exception:
         # The script's own objects then serve.
         return call
-
-
-def is_called_by_torch(through: tuple[str, ...] = ()) -> bool:
-    """`through` are the files of torch that only pass a call on."""
-    files = (frame.f_code.co_filename for frame in stack())
-    passing = tuple(_TORCH + name for name in through)
-    return next(file for file in [*files, ""] if not is_ours(file) and not file.startswith(passing)).startswith(_TORCH)
-
-
-def is_library_being_imported(watcher: Watcher) -> bool:
-    top = next((frame for frame in stack() if frame.f_code.co_name == "<module>"), None)
-    return top is not None and not watcher.reach.is_own(top.f_code.co_filename)
-
-
-def arguments_of(function: Callable[..., Any], given: Call) -> dict[str, Any]:
-    """By name. Empty if they do not fit, as the function itself is about to say."""
-    try:
-        bound = inspect.signature(function).bind(*given.args, **given.kwargs)
-    except (TypeError, ValueError):
-        return {}
-    found: dict[str, Any] = {}
-    for name, value in bound.arguments.items():
-        is_rest = bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        found.update(value if is_rest else {name: value})
-    return found
-
-
-def first_of(arguments: Mapping[str, Any]) -> Any:
-    return next(iter(arguments.values()), None)
-
-
-def example_of(args: Any, kwargs: Any = None) -> Call:
-    return Call(tuple(args) if isinstance(args, (tuple, list)) else () if args is None else (args,), kwargs or {})
-
-
-def options_of(function: Callable[..., Any], given: Call) -> str:
-    arguments = list(arguments_of(function, given).items())[1:]
-    shown = [
-        (name, value)
-        for name, value in arguments
-        if not re.match(r"_|(example_)?(kw)?(arg|input)s?(_inputs)?$|f$|root$", name)
-    ]
-    return ", ".join(f"{name}={_shown(value)}" for name, value in shown)
-
-
-def _shown(value: Any) -> str:
-    if callable(value):
-        return str(getattr(value, "__name__", type(value).__name__))
-    try:
-        text = " ".join(re.sub(r" at 0x\w+", "", repr(value)).split())
-    except Exception:
-        text = type(value).__name__
-    return text if len(text) <= _LONGEST_OPTION else text[: _LONGEST_OPTION - 3] + "..."
-
-
-def contents_of(file: Any) -> bytes:
-    """Of a path or a buffer, which stays as it is. Empty if it cannot be read."""
-    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-        if isinstance(file, (bytes, io.BytesIO)):
-            return file if isinstance(file, bytes) else file.getvalue()
-        if not isinstance(file, (str, os.PathLike)):
-            file.flush()
-            file = file.name
-        return Path(file).read_bytes()
-    return b""
-
-
-def digest_of(file: Any) -> str:
-    return hashlib.sha256(contents_of(file)).hexdigest()
-
-
-def users_code(watcher: Watcher, function: Any) -> bool:
-    function = getattr(function, "func", function)
-    module = sys.modules.get(getattr(function, "__module__", None) or "")
-    return callable(function) and watcher.reach.is_own(getattr(module, "__dict__", {}).get("__file__"))

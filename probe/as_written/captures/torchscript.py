@@ -13,16 +13,9 @@ import torch
 from ...graphs.torchscript import read_torchscript
 from ...models.subject import Call
 from ..watcher import Watcher
-from .programs import (
-    Program,
-    Programs,
-    arguments_of,
-    digest_of,
-    example_of,
-    first_of,
-    is_called_by_torch,
-    is_library_being_imported,
-)
+from .arguments import arguments_of, digest_of, example_of, first_of
+from .callers import is_called_by_torch, is_library_being_imported
+from .programs import Program, Programs
 
 
 def watch(watcher: Watcher, programs: Programs) -> None:
