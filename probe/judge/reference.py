@@ -131,7 +131,7 @@ class Eager:
         before = fingerprints(state())
         self._progress(Stage.EAGER)
         trials, on_the_cpu = [t for t in made.plan.calls if t not in unsafe], self._copies.request.device is Device.CPU
-        run = {**self._run_on(made, trials, screening=True, forks=on_the_cpu), **unsafe}
+        run = {**self._try_each(made, trials, forks=on_the_cpu), **unsafe}
         example = next(iter(run.values()))
         if self.train and not any(isinstance(item, torch.Tensor) and item.any() for item in example.gradients.values()):
             raise NotAvailableError("no output has a gradient, so there is nothing to train")
@@ -140,9 +140,12 @@ class Eager:
         if all(map(is_blank, example.output.values())):
             unused = {**take(spare.args, "args"), **take(spare.kwargs, "kwargs")}
             reference.writes_to_arguments = any(mismatches(unused, example.arguments))
-        with self._uncompiled:
-            reference.caveats = hidden_branches(state(), lambda: made.model(*spare.args, **spare.kwargs))
-        reference.caveats += captured_parts(made)
+
+        def once_more() -> None:
+            with self._uncompiled:
+                made.model(*spare.args, **spare.kwargs)
+
+        reference.caveats = [*hidden_branches(state(), once_more), *captured_parts(made)]
         return run
 
     def _rejected_on_the_cpu(self) -> Run:
@@ -155,7 +158,7 @@ class Eager:
             return {}
         self._progress(Stage.EAGER)
         try:
-            run = self._run_on(made, made.plan.calls, screening=True, forks=True)
+            run = self._try_each(made, list(made.plan.calls), forks=True)
         except EagerError:
             return {}
         return {trial: seen for trial, seen in run.items() if seen.failure}
@@ -181,58 +184,59 @@ class Eager:
         with setting(made):
             return self._run_on(made, trials, shifted, shift)
 
-    def _run_on(
-        self,
-        made: Copy,
-        trials: Collection[Trial],
-        shifted: Collection[str] = (),
-        shift: int = 0,
-        *,
-        screening: bool = False,
-        forks: bool = False,
-    ) -> Run:
-        observer = self.observer(made.model, model_state(made), None if screening else made)
+    def _run_on(self, made: Copy, trials: Collection[Trial], shifted: Collection[str] = (), shift: int = 0) -> Run:
+        observer = self.observer(made.model, model_state(made), made)
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         run: Run = {}
-        started, patience = time.process_time(), 0.0
-        waiting = [trial for trial in trials if trial.seed in calls]
-        while waiting:
-            trial = waiting.pop(0)
-            limit = patience if screening and trial.origin is Origin.GENERATED else 0
-            if limit and not any(other.origin is Origin.GENERATED for other in run):
-                self._progress(Stage.EAGER, Outcome(Verdict.UNVERIFIED, _DIED, fault=Fault.MODEL))
-            if forks and trial.edge:
-                forks = False
-                refused = self._rehearsed(made, [trial, *waiting], patience)
-                run.update(refused)
-                waiting = [other for other in (trial, *waiting) if other not in refused]
-                continue
-            try:
-                with self._uncompiled:
-                    seen = observer.observe(calls[trial.seed], trial.seed, shifted, shift, limit, trial.loss)
-            except Exception as error:
-                # A call that we made up may ask for more than the card has.
-                if not (limit and shortage_behind(error) is GPU_FULL):
-                    raise
-                seen = Observation(error=error)
-            if seen.error and screening and not run:
-                raise EagerError from seen.error
-            if screening and not run:
-                waiting = with_losses(waiting, list(seen.differentiable))
-            patience = patience or 1 + _PATIENCE * (time.process_time() - started)
-            seen.settle(Stage.EAGER)
-            self._first_state = self._first_state or seen.state
-            run[trial] = seen
-            if screening and trial.edge and trial.edge.is_one_of_several and not seen.failure:
-                waiting = [other for other in waiting if not other.edge or other.edge.kind != trial.edge.kind]
+        with self._uncompiled:
+            for trial in [trial for trial in trials if trial.seed in calls]:
+                run[trial] = observer.observe(calls[trial.seed], trial.seed, shifted, shift, loss=trial.loss)
+                run[trial].settle(Stage.EAGER)
         return run
 
-    def _rehearsed(self, made: Copy, trials: list[Trial], seconds: float) -> Run:
-        room = max(self._copies.request.memory_limit_bytes - resident_bytes(), 0) // 2
+    def _try_each(self, made: Copy, trials: list[Trial], *, forks: bool) -> Run:
+        """The first is the example. A call that we made up gets little time, and is never the model's fault."""
+        observer = self.observer(made.model, model_state(made))
+        calls = {trial.seed: call for trial, call in made.plan.calls.items()}
+        run: Run = {}
+
+        def attempt(trial: Trial, seconds: float = 0) -> Observation:
+            try:
+                seen = observer.observe(calls[trial.seed], trial.seed, seconds=seconds, loss=trial.loss)
+            except Exception as error:
+                # A call that we made up may ask for more than the card has.
+                if not (seconds and shortage_behind(error) is GPU_FULL):
+                    raise
+                seen = Observation(error=error)
+            if seen.error and not run:
+                raise EagerError from seen.error
+            seen.settle(Stage.EAGER)
+            run[trial] = seen
+            return seen
+
         with self._uncompiled:
-            failures = rehearse(made.model, made.plan.spare, {t: made.plan.calls[t] for t in trials}, seconds, room)
-        return {trial: Observation(failure=failure) for trial, failure in failures.items()}
+            started = time.process_time()
+            example = attempt(trials[0])
+            patience = 1 + _PATIENCE * (time.process_time() - started)
+            self._first_state = self._first_state or example.state
+            later = with_losses(trials[1:], list(example.differentiable))
+            for trial in [trial for trial in later if trial.origin is not Origin.GENERATED]:
+                attempt(trial)
+            self._progress(Stage.EAGER, Outcome(Verdict.UNVERIFIED, _DIED, fault=Fault.MODEL))
+            edges = {trial: calls[trial.seed] for trial in later if trial.edge and forks}
+            refused = rehearse(made.model, made.plan.spare, edges, patience, self._room() // 2) if edges else {}
+            taken = set()
+            for trial in [trial for trial in later if trial.origin is Origin.GENERATED]:
+                kind = trial.edge.kind if trial.edge and trial.edge.is_one_of_several else trial.seed
+                if kind not in taken and trial in refused:
+                    run[trial] = Observation(failure=refused[trial])
+                elif kind not in taken and not attempt(trial, patience).failure:
+                    taken.add(kind)
+        return run
+
+    def _room(self) -> int:
+        return max(self._copies.request.memory_limit_bytes - resident_bytes(), 0)
 
 
 def resident_bytes() -> int:

@@ -24,7 +24,7 @@ def seed_all(seed: int, shifted: Collection[str] = (), shift: int = 0) -> None:
 
 def generator_states() -> dict[str, object]:
     on_device = torch.cuda.get_rng_state().tolist() if torch.cuda.is_initialized() else None
-    states: dict[str, object] = {TORCH: (torch.get_rng_state().tolist(), on_device)}
+    states: dict[str, object] = {TORCH: (torch.get_rng_state().view(torch.int64).tolist(), on_device)}
     if "numpy" in sys.modules:
         _, keys, position, *_ = sys.modules["numpy"].random.get_state()
         states[NUMPY] = (keys.tobytes(), position)
