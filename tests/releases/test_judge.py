@@ -36,7 +36,8 @@ def test_verdicts_and_caveats_are_as_measured(case, release, release_bench):
         if outcome.verdict == "pass":
             caveat = CAVEATS.get((case, release))
             assert [item.kind for item in outcome.caveats] == [caveat] * bool(caveat), outcome.caveats
-        elif outcome.symptom and cell.split()[0] not in ("compile", "inductor"):
+        elif "[" in cell:
+            # test_repros.py has those of the cells without options.
             (run,) = run_repros(release_bench, [repro_of(release_bench, FOLDER / f"{case}.py", outcome)])
             assert not disagreement(outcome, run)
 

@@ -171,6 +171,7 @@ class CheckWriter:
 
     def _gradients(self, *, as_zeros: bool) -> list[str]:
         sources = ["*owner.parameters()"] * (self.code.roots is None)
+        zeros = "torch.zeros_like(item) if item.grad is None else " * as_zeros
         loose, place, alone = self.code.loose_weights, self.plan.loss, []
         if place is not None and self.plan.trials:
             alone = [f"outputs = [outputs[{place}]] if name == {quoted(self.plan.trials[-1].name)} else outputs"]
@@ -182,7 +183,10 @@ class CheckWriter:
             'outputs = [item.flatten() for item in values_in(output) if getattr(item, "requires_grad", False)]',
             *alone,
             "loss = sum((item * torch.arange(len(item), device=item.device).cos()).sum() for item in outputs)",
-            f"gradients = torch.autograd.grad(loss, sources, allow_unused=True{', materialize_grads=True' * as_zeros})",
+            "for item in sources:",
+            "    item.grad = None",
+            "loss.backward()",
+            f"gradients = [{zeros}item.grad for item in sources]",
         ]
 
     def _comparer(self) -> str:
