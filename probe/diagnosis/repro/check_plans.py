@@ -68,6 +68,9 @@ def for_outcome(outcome: Outcome, evidence: Evidence | None) -> CheckPlan:
     if outcome.symptom and outcome.symptom.kind is SymptomKind.UNCAPTURED:
         return CheckPlan(Depth.CAPTURE, uncaptured=True)
     stopped_early = outcome.error is not None and outcome.error.stage is Stage.CAPTURE
+    if evidence and evidence.traits.just_in_time and any(seen.gradients for seen in evidence.reference.run.values()):
+        # The first call's backward pass is part of the capture.
+        stopped_early = False
     if outcome.verdict is Verdict.UNVERIFIED or stopped_early:
         return CheckPlan(Depth.CAPTURE)
     if evidence is None or not outcome.checks:
