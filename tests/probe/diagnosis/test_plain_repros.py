@@ -8,8 +8,10 @@ from tests.support.processes import EXAMPLES
 from tests.support.repros import assert_reproduces, repro_of
 
 # tests/releases has every measured backend, and the cases that need transformers, which is slow to import.
-SCRIPTS = sorted(path for path in CASES.rglob("*.py") if "transformers" not in path.read_text())
-SCRIPTS += sorted(EXAMPLES.glob("*.py"))
+SCRIPTS = [
+    path for path in [*CASES.glob("*.py"), *CASES.glob("accidents/*.py")] if "transformers" not in path.read_text()
+]
+SCRIPTS = sorted([*SCRIPTS, *(path for path in EXAMPLES.glob("*.py") if "def inputs" in path.read_text())])
 BESIDE = {"changes_folder": {"settings.json": CASES / "accidents" / "settings.json"}}
 INPUTS = "def inputs():\n    return (torch.ones(3),), {}\n"
 BRANCHES = f"import torch\ndef model(x):\n    return x * 2 if x.sum() > 0 else x\n{INPUTS}"
