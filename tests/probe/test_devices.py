@@ -8,6 +8,7 @@ from canitrace.probe.models.subject import Call
 from canitrace.probe.models.tensors import Converter
 from tests.support.processes import EXAMPLES
 from tests.support.scripts import assert_verdict, check, script
+from tests.support.written_scripts import written
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU and a torch built for it")
 NO_KERNELS = "RuntimeError('CUDA error: no kernel image is available for execution on the device')"
@@ -105,9 +106,24 @@ def test_a_move_to_the_gpu_reaches_every_tensor_and_keeps_attributes_and_aliasin
 
 @needs_gpu
 @pytest.mark.parametrize("backend", ["dynamo", "inductor", "export", "jit_trace"])
-@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "example", sorted({*EXAMPLES.glob("*.py")} - {*EXAMPLES.glob("report_*")}), ids=lambda path: path.stem
+)
 def test_an_example_has_the_same_verdict_on_the_gpu(bench, example, backend):
     assert_verdict(bench.run(example, backend, device="cuda"), bench.run(example, backend).verdict)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("body", "verdict", "words"),
+    [
+        ("torch.compile(net.cuda().train())(x.cuda()).square().sum().backward()", "pass", "1 backward pass"),
+        ("fast(net)(x)", "unverified", "says nothing of the GPU"),
+    ],
+)
+def test_a_script_as_written_passes_only_for_what_it_runs_on_the_gpu(bench, body, verdict, words):
+    source, files = written(body)
+    assert_verdict(bench.run(source, "as_written", files=files, device="cuda"), verdict, words)
 
 
 @needs_gpu
