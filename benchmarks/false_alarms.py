@@ -25,7 +25,7 @@ from tests.support.repros import disagreement, repro_of, runner_on
 
 # What the environment lacks. It has transformers 4.57.3.
 LIBRARIES = ["timm==1.0.32", "torchvision==0.23.0", "diffusers==0.35.2", "importlib-metadata==10.2.0", "zipp==4.1.2"]
-BACKENDS = ["dynamo", "export", "onnx_legacy", "compile"]
+BACKENDS = ["onnx_legacy", "compile", "export", "dynamo"]
 SCENARIOS = [Scenario.DEFAULT, Scenario.EDGE]
 COMPILED_PER_LIBRARY = 15
 SCRIPT = """\
@@ -39,16 +39,20 @@ model, args, kwargs = torch.load("module.pt", weights_only=False)
 def inputs():
     return copy.deepcopy((args, kwargs))
 """
-# A cell's cache starts empty, and reading inductor's header takes most of each kernel's time. Here all cells share one
-# precompiled header, and nothing else.
-KEPT_HEADER = """\
+# Most of a small cell's time is inductor's first use, and reading its header for each kernel. Here the cells share that
+# work. Each still starts with an empty cache.
+WARM_INDUCTOR = """\
 import os
 
+import torch
 from torch._inductor import codecache, config
 
 codecache._HEADER_DIR = os.path.join(os.path.dirname(__file__), "headers")
 kernels = codecache.CppPythonBindingsCodeCache
 kernels.load_pybinding = config.patch(cpp_cache_precompile_headers=True)(kernels.load_pybinding)
+with torch.no_grad():
+    torch.compile(lambda x: (x @ x).softmax(-1), dynamic=True)(torch.ones(3, 3))
+torch._dynamo.reset()
 """
 
 
@@ -57,7 +61,7 @@ def prepare(folder, python):
     if not libraries.exists():
         install = [uv.find_uv_bin(), "pip", "install", "--no-deps", "--compile-bytecode", "--python", python]
         subprocess.run([*install, "--target", libraries, *LIBRARIES], check=True)
-    (libraries / "kept_header.py").write_text(KEPT_HEADER)
+    (libraries / "warm_inductor.py").write_text(WARM_INDUCTOR)
     if not modules.exists():
         variables = {**os.environ, "PYTHONPATH": f"{root / 'src'}:{libraries}", "HF_HUB_OFFLINE": "1"}
         subprocess.run([python, "-B", "-m", "benchmarks.library_modules", modules], cwd=root, env=variables, check=True)
@@ -79,9 +83,9 @@ def cells_of(operators, backends):
     compiled = smallest(operators)
     return [
         (module, backend, scenario)
-        for module in shuffled(operators)
         for backend in backends
         for scenario in SCENARIOS
+        for module in shuffled(operators)
         if backend != "compile" or module in compiled
     ]
 
@@ -112,8 +116,8 @@ def run_cells(cells, folder, python):
     """All share one batch, whose own script only imports the libraries."""
     imports = "".join(sorted({f"import {module.rpartition('.')[0]}\n" for module, _, _ in cells}))
     source, backends = ModelSource(ModelKind.SCRIPT, entry="script.py"), {backend for _, backend, _ in cells}
-    imports += "import kept_header\n" * ("compile" in backends)
-    # A sandbox would hide the kept header.
+    imports += "import warm_inductor\n" * ("compile" in backends)
+    # A sandbox would hide the shared header.
     with (
         CellBench(python, overlay=folder / "libraries", sandbox="off") as bench,
         runner_on(bench, source, {"script.py": imports.encode()}, backends) as runner,

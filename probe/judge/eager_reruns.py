@@ -25,10 +25,12 @@ from .compare import mismatches
 from .draws import reads_values
 from .edge_calls import Undefined
 from .effects import changed, lost_or_doubled
+from .memory import newly_shared
 from .reference import Eager, Run, resident_bytes
 from .rounding import Disturbed, branches_on_dtype, in_fp64
 from .snapshot import Snapshot
 
+OTHER_DRAWS = "other random draws"
 _DISTURBED_RUNS = 4
 _RESEEDED_RUNS = 6
 _FP64 = "fp64 reference"
@@ -71,9 +73,11 @@ def inquiries(
             found.random_kinds.add("shape")
         run = eager.variant(reference, shifted=drawn & set(redraws), shift=1000 * shift)
         for trial, seen in run.items():
-            found.random_paths.update(
-                item.path for item in mismatches(reference[trial].with_effects, seen.with_effects)
-            )
+            usual = reference[trial]
+            # A draw that picks a branch may also pick the dtype, or whether the argument itself is returned.
+            for item in [*mismatches(usual.with_effects, seen.with_effects), *newly_shared(usual.shared, seen.shared)]:
+                found.random_paths.add(item.path)
+                found.random_kinds.add(item.kind)
 
     def widen() -> None:
         # A generator of the model's own shows only in the operators that run.
@@ -111,7 +115,7 @@ def inquiries(
 
     if drawn & set(redraws):
         for shift in range(1, _RESEEDED_RUNS + 1):
-            yield "other random draws", functools.partial(reseed, shift)
+            yield OTHER_DRAWS, functools.partial(reseed, shift)
     yield _FP64, widen
     for seed in range(1, _DISTURBED_RUNS):
         yield "disturbed rounding", functools.partial(disturb, seed)

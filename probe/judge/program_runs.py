@@ -30,7 +30,7 @@ from ..models.tensors import clone_call
 from ..models.trials import Origin, Plan, Trial
 from ..shortages import raise_if_shortage
 from .compare import explain, in_brief, mismatches
-from .eager_reruns import excuse_edges, excuse_effects, inquiries
+from .eager_reruns import OTHER_DRAWS, excuse_edges, excuse_effects, inquiries
 from .observe import Observation, Observer
 from .reference import Eager, Run
 from .state import State
@@ -132,7 +132,7 @@ class ProgramRuns:
             self._inquire("open results", lambda: excuse_edges(self._eager, evidence.reference.run, evidence.witnesses))
         for name, inquire in inquiries(self._eager, copies, reference, evidence.traits.redraws, evidence.witnesses):
             first = next(iter(open_mismatches(evidence)), None)
-            if first is None or not self._may_be_explained(first.kind):
+            if first is None or not (name == OTHER_DRAWS or self._may_be_explained(first.kind)):
                 break
             self._inquire(name, inquire)
         return decide(evidence)

@@ -191,6 +191,12 @@ def test_a_backend_may_draw_in_its_own_way_but_the_rest_is_still_compared(bench)
     assert_verdict(bench.run(source.replace("* 2", "* torch.compiler.is_compiling()"), "dynamo"), "wrong", "output[1]")
 
 
+@pytest.mark.parametrize("one_branch", ["x", "x.double()", "[x + 1]"])
+def test_a_branch_that_a_backends_own_draw_picks_is_no_finding(bench, one_branch):
+    source = script(f"import numpy\ndef model(x): return {one_branch} if numpy.random.rand() < 0.5 else x + 0")
+    assert_verdict(bench.run(source, "dynamo_breaks"), "unverified", "depends on random numbers")
+
+
 def test_a_backend_that_may_draw_in_its_own_way_must_still_draw(bench):
     source = script("def model(x): return x + (0 if torch.jit.is_tracing() else torch.randn_like(x))")
     assert_verdict(bench.run(source, "onnx_legacy"), "fragile", "the same on every call")
