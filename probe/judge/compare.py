@@ -59,6 +59,10 @@ def _tensors(path: str, eager: Any, captured: Any, witnesses: list[Any]) -> Mism
     if eager.dtype != captured.dtype:
         return Mismatch(path, "dtype", _dtype(eager), _dtype(captured))
     found = differ(eager, captured, witnesses)
+    if found is None and (dim := _in_any_order(eager, witnesses)) is not None:
+        # Another order is so large an error of eager's own that it would excuse any values.
+        eager, captured, *witnesses = (item.sort(dim).values for item in (eager, captured, *witnesses))
+        found = differ(eager, captured, witnesses)
     if found is None:
         return None
     place, rest = [], found.index
@@ -68,6 +72,19 @@ def _tensors(path: str, eager: Any, captured: Any, witnesses: list[Any]) -> Mism
     where = f" at {place[::-1]} ({found.count} of {eager.numel()} differ)" if place else ""
     expected, got = (show_number(tensor.reshape(-1)[found.index].item()) for tensor in (eager, captured))
     return Mismatch(path, "values", expected, got + where, found.error, found.allowed)
+
+
+def _in_any_order(eager: Any, witnesses: list[Any]) -> int | None:
+    """The dimension along which the witnesses have eager's own values, mostly in other places."""
+    if eager.is_complex() or eager.element_size() == 1 or any(item.shape != eager.shape for item in witnesses):
+        return None
+    others = [item.to(eager.dtype) for item in witnesses]
+    if not any((found := differ(eager, item)) and found.count > eager.numel() // 2 for item in others):
+        return None
+    for dim in range(eager.dim()):
+        if not any(differ(eager.sort(dim).values, item.sort(dim).values) for item in others):
+            return dim
+    return None
 
 
 def show_number(value: Any) -> str:

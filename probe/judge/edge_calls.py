@@ -137,6 +137,8 @@ class Undefined(TorchDispatchMode):
 def _left_open(name: str, given: Mapping[str, Any], result: Any) -> Iterator[str]:
     if _SUMS.fullmatch(name) and _overflows(given, result):
         yield "a sum overflows, and might not in another order"
+    if name.startswith("scaled_dot_product") and _has_other_nans_unfused(given, result[0]):
+        yield "eager's own attention kernels put NaN in different places"
     if name in ("to_copy", "copy") and _does_not_fit(given.get("src", given["self"]), result.dtype):
         yield "a float is cast to an integer type that cannot hold it"
     if name in _ORDERS and not given.get("stable") and isinstance(result, tuple):
@@ -154,6 +156,15 @@ def _overflows(given: Mapping[str, Any], result: Any) -> bool:
         return False
     # Not a mean of nothing, nor the logarithm that attention keeps of a masked row.
     return any(float(item.abs().max()) > torch.finfo(item.dtype).max ** 0.05 for item in _floats(given))
+
+
+def _has_other_nans_unfused(given: Mapping[str, Any], fused: Any) -> bool:
+    tensors = [given[name] for name in ("query", "key", "value")]
+    if _are_finite(tensors):
+        return False
+    mask, is_causal = given.get("attn_mask", given.get("attn_bias")), given.get("is_causal", False)
+    plain = torch.ops.aten._scaled_dot_product_attention_math(*tensors, mask, 0.0, is_causal, scale=given.get("scale"))
+    return not torch.equal(plain[0].isnan(), fused.isnan())
 
 
 def _does_not_fit(source: Any, dtype: Any) -> bool:

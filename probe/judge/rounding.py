@@ -71,7 +71,7 @@ def _widen(tensor: Any) -> Any:
 
 
 class Disturbed(TorchDispatchMode):
-    """Eager as another correct implementation might run it: other last bits, and ties in another order."""
+    """Eager as another correct implementation might run it: other last bits, and another order where any will do."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()
@@ -95,7 +95,9 @@ class Disturbed(TorchDispatchMode):
         dim = args[dim_position] if len(args) > dim_position else keywords.get("dim", -1)
         order = torch.randperm(args[0].shape[dim], generator=self._generator, device="cpu").to(args[0].device)
         values, indices = operator(args[0].index_select(dim, order), *args[1:], **keywords)
-        return values, order[indices]
+        is_sorted = args[4] if len(args) > 4 else keywords.get("sorted", True)
+        # With `sorted=False`, any order is right.
+        return (values, order[indices]) if is_sorted else (values.flip(dim), order[indices].flip(dim))
 
     def _disturb(self, tensor: Any) -> None:
         if tensor.numel() == 0 or tensor.element_size() == 1:

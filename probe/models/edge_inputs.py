@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .made_up_inputs import is_layout, tensor_names
+from .made_up_inputs import is_layout, is_regions, tensor_names
 from .subject import Call
 from .tensors import call_tensors, clone_call, is_dense, with_tensors
 
@@ -51,6 +51,8 @@ def edges_of(model: Any, example: Call) -> list[Edge]:
     named = {path: names.get(id(item), path) for path, item in tensors.items()}
     # An expanded tensor cannot be written to.
     free = {path: item for path, item in tensors.items() if all(item.stride()) and "mask" not in named[path].lower()}
+    regions = [path for path, item in tensors.items() if is_regions(named[path], item)]
+    free = {path: item for path, item in free.items() if path not in regions}
     floats = {path: item for path, item in free.items() if item.is_floating_point() and item.element_size() > 1}
     data = {path: item for path, item in tensors.items() if not is_layout(named[path])}
     integers = {path: item for path, item in free.items() if path in data and item.dtype in _BEYOND}
@@ -58,7 +60,7 @@ def edges_of(model: Any, example: Call) -> list[Edge]:
         *_ties(floats, integers),
         *_one_for_two(data, named),
         *_layouts(tensors),
-        *_sizes(tensors),
+        *(() if regions else _sizes(tensors)),
         *_extremes(floats, integers),
         *_not_finite(floats, named),
     ]

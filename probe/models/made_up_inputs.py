@@ -14,6 +14,7 @@ from .tensors import call_tensors, clone_call, is_dense, tensors_in
 
 # Tensors that say how the others are laid out, and must agree with them.
 _LAYOUT = re.compile(r"mask|position|offset|grid|cu_seq|shapes|sizes|indptr|segment|token_type")
+_REGIONS = re.compile(r"roi|box|proposal|region")
 # Beyond this, a float is a fill value that stands for infinity.
 _FILL = 1e4
 
@@ -31,6 +32,14 @@ def is_layout(name: str) -> bool:
     return bool(_LAYOUT.search(name.lower()))
 
 
+def is_regions(name: str, tensor: Any) -> bool:
+    """Rows of an image's index and a box, as RoI pooling takes. Its kernels read wherever those point."""
+    if not is_dense(tensor) or not tensor.is_floating_point() or tensor.dim() != 2 or tensor.shape[1] not in (5, 6):
+        return False
+    whole = tensor.detach().double().frac() == 0
+    return bool(whole[:, 0].all()) and (bool(_REGIONS.search(name.lower())) or not bool(whole.all()))
+
+
 def with_new_values(model: Any, example: Call, *, far: bool) -> Call | None:
     """Near values keep each tensor's range; far ones flip signs and change counts, to take other branches."""
     call = clone_call(example)
@@ -44,7 +53,7 @@ def with_new_values(model: Any, example: Call, *, far: bool) -> Call | None:
             tensor.detach()[(-1,) * tensor.dim()] = not tensor.any()
             changed = True
         elif not is_layout(name):
-            changed |= _refill(tensor, generator, far)
+            changed |= _refill(tensor[:, 1:] if is_regions(name, tensor) else tensor, generator, far)
     return call if changed else None
 
 

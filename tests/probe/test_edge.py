@@ -80,6 +80,24 @@ def test_a_result_that_is_open_or_lost_to_rounding_is_no_finding(bench, name):
     assert check(outcome, name).status == "skipped" or name == "very large values"
 
 
+def test_a_nan_that_only_eagers_fused_attention_drops_is_no_finding(bench):
+    fused, plain = "nn.functional.scaled_dot_product_attention(x, x, x)", "(x @ x.mT / 2).softmax(-1) @ x"
+    outcome = bench.run(traced_as(fused, plain, "torch.randn(1, 1, 6, 4)"), "jit_trace", "edge")
+    assert_verdict(outcome, "pass")
+    assert "attention kernels" in check(outcome, "NaN in x").detail
+
+
+@pytest.mark.parametrize(("name", "corner"), [("rois", 1), ("table", 1.5)])
+def test_regions_keep_the_index_of_their_image(bench, name, corner):
+    """The trace stands for a runtime that checks the index, where eager's kernel reads out of bounds."""
+    args = f"torch.rand(2, 3), torch.tensor([[0, {corner}, 2, 7, 9], [1, 0, 3, 8, 6.0]])"
+    traced = f"x[{name}[:, 0].long()] * {name}[:, 1:4]"
+    eager = traced.replace(".long()", ".nan_to_num().clamp(0, len(x) - 1).long()")
+    outcome = bench.run(traced_as(eager, traced, args, f"x, {name}"), "jit_trace", "edge")
+    assert_verdict(outcome, "pass")
+    assert check(outcome, "new values").status == "passed"
+
+
 def test_a_call_counts_only_if_eager_survives_and_repeats_it(bench):
     body = """
         import os

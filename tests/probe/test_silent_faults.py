@@ -193,8 +193,26 @@ def test_a_backend_may_draw_in_its_own_way_but_the_rest_is_still_compared(bench)
 
 @pytest.mark.parametrize("one_branch", ["x", "x.double()", "[x + 1]"])
 def test_a_branch_that_a_backends_own_draw_picks_is_no_finding(bench, one_branch):
-    source = script(f"import numpy\ndef model(x): return {one_branch} if numpy.random.rand() < 0.5 else x + 0")
-    assert_verdict(bench.run(source, "dynamo_breaks"), "unverified", "depends on random numbers")
+    body = f"""
+        import numpy
+        def model(x):
+            answers = [{one_branch}, x + 0]
+            if torch.compiler.is_compiling():
+                answers.reverse()
+            return answers[0] if numpy.random.rand() < 0.5 else answers[1]
+    """
+    assert_verdict(bench.run(script(body), "dynamo_breaks"), "unverified", "depends on random numbers")
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("x", "pass"), ("x * 1.01", "wrong"), ("x.flip(1)", "wrong")])
+def test_an_unsorted_topk_may_have_any_order_but_no_other_values(bench, fault, verdict):
+    body = f"""
+        def model(x):
+            if torch.jit.is_tracing():
+                return [part.roll(1, 1) for part in ({fault}).topk(4, sorted=False)]
+            return list(x.topk(4, sorted=False))
+    """
+    assert_verdict(bench.run(script(body, "torch.randn(3, 9)"), "jit_trace"), verdict)
 
 
 def test_a_backend_that_may_draw_in_its_own_way_must_still_draw(bench):
