@@ -15,7 +15,7 @@ from ..judge.memory import EARLIER, newly_shared
 from ..judge.snapshot import Snapshot
 from ..judge.verdict import lost_gradients
 from .events import Capture, Event, Kind
-from .variables import Mark
+from .variables import KEYS, Mark
 
 
 @dataclass
@@ -123,13 +123,16 @@ def _of_variable(
         return
     if not any(isinstance(mark, Mark) for mark in began) and not _is_near(*began):
         return
+    if path.startswith(KEYS) and began[0] != began[1]:
+        return
     sides = [
         event.changed.get(path) or twin.was.get(path) or ({} if isinstance(mark, (Mark, tuple)) else {path: mark})
         for event, mark in zip((twin, real), began)
     ]
     if all(sides):
         # Text may spell out a number, with its rounding.
-        spells_a_number = isinstance(sides[0].get(path), str) and any(map(str.isdigit, sides[0][path]))
+        is_text = isinstance(sides[0].get(path), str) and not path.startswith(KEYS)
+        spells_a_number = is_text and any(map(str.isdigit, sides[0][path]))
         yield from () if spells_a_number else mismatches(sides[0], sides[1], witnesses)
     elif path in real.before or path in real.changed or not path.endswith(".grad"):
         texts = [

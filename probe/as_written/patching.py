@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.abc
 import importlib.util
 import sys
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -67,6 +68,13 @@ class Patches:
             self._renamed[id(original)] = (original, replacement)
         if self.are_on:
             setattr(owner, name, replacement)
+
+    def unpatched(self, function: Any) -> Any:
+        """For a method that was looked up while a replacement stood in its class."""
+        for kind in type(function.__self__).__mro__ if type(function) is types.MethodType else ():
+            if any(new is function.__func__ for _, new in self._places.get(kind, {}).values()):
+                return types.MethodType(getattr(function.__func__, "__wrapped__", function.__func__), function.__self__)
+        return function
 
     def reach_earlier_imports(self) -> None:
         """For `from torch.jit import trace`, in libraries that were imported before the script began."""

@@ -14,6 +14,7 @@ from ..judge.memory import EARLIER
 from .events import Capture, Event, Kind
 from .report import Report
 from .rulings import LEFT, Ruling
+from .variables import KEYS
 
 _PLAIN = "def reproduce():\n    run_script()"
 _ON_THE_EXAMPLE = """\
@@ -67,6 +68,7 @@ def observe(eager):
             scopes += inspect.getclosurevars(model)[:2]
         item = next((scope[root] for scope in scopes if root in scope), None)
         for key in keys:
+            item = item.state_dict() if isinstance(item, torch.optim.Optimizer) and key == "state" else item
             is_indexed = hasattr(item, "keys") and key in item.keys() or isinstance(item, (tuple, list))
             item = item[key] if is_indexed else getattr(item, str(key), None)
         return item
@@ -155,9 +157,10 @@ wanted, feed = [*args, *kwargs.values()][:2]
 leaves, shape = tree_flatten((example[0] if isinstance(example[0], tuple) else (example[0],), keywords))
 places = [index for index, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
 for name, position in inputs.items():
-    leaves[places[position]] = torch.tensor(feed[name])
+    leaves[places[position]] = torch.tensor(getattr(feed[name], "numpy", lambda: feed[name])())
 args, kwargs = tree_unflatten(leaves, shape)
-arrays = [item.detach().numpy() for item in tree_flatten(function(*args, **kwargs))[0] if torch.is_tensor(item)]
+outputs = tree_flatten(function(*args, **kwargs))[0]
+arrays = [torch.as_tensor(item).detach().numpy() for item in outputs if isinstance(item, (torch.Tensor, int, float))]
 known = [item.name for item in program.get_outputs()]
 return [arrays[known.index(name)] for name in wanted] if wanted else arrays"""
 _LOADING = """\
@@ -323,6 +326,9 @@ def _watching(ruling: Ruling, events: Sequence[Event], last: int, families: list
 def _expression(path: str) -> str:
     if path.startswith("len("):
         return f"len({_expression(path[4:-1])})"
+    if path.startswith(KEYS):
+        function, _, rest = path.partition("(")
+        return f"str({function}(map(repr, {_expression(rest[:-1])})))"
     keys = [name or ast.literal_eval(index) for name, index in _STEP.findall(re.sub(r"\.(row|column)_sums$", "", path))]
     return f"at({', '.join(map(repr, keys))})"
 

@@ -191,6 +191,12 @@ class Evidence:
                 yield replace(end, caveats=[Caveat("own_check", text)] * (not is_explained))
             elif not ends_alike(first, real):
                 yield _on_failure(end, real.failure, f"the script raises, which it does not in eager: {line}")
+        is_caught_in_eager = real.raised_by != first.raised_by
+        last = self.rulings.get(real.raised_by) if real.raised_by is not None and is_caught_in_eager else None
+        if real.failure and last and not last.verdict:
+            # Eager raises there too, but an error that the script is ready for.
+            text = f"{headline(real.failure)}; eager raises another kind of error, which the script catches"
+            yield _on_failure(last, real.failure, text)
         compared = len(self.rulings.keys() - {LEFT})
         rests = (journal.read(compared) for journal in (self.real, self.twin, self.first))
         if rest := next((event for event in rests if event), None):

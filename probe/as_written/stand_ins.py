@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import copy
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_flatten
 
 from ..judge.state import module_state
 from ..models.holdings import holdings
@@ -102,10 +103,10 @@ class StandIn:
                         self._given[name].data.copy_(tensor)
                     else:
                         _set(program, name, tensor)
-        mine = _settings(self.model)
+        mine = _attributes(self.model, self._on_program)
         for (path, name), value in self._on_program.items():
             if _differs(mine.get((path, name), value), value):
-                with contextlib.suppress(RuntimeError, AttributeError):
+                with contextlib.suppress(RuntimeError, AttributeError, TypeError):
                     setattr(_submodule(program, path), name, mine[path, name])
         self._on_program = self._read(program)
 
@@ -118,10 +119,15 @@ class StandIn:
             yield
 
     def _read(self, program: Any) -> dict[_Place, Any]:
-        modules = dict(program.named_modules()) if isinstance(program, torch.nn.Module) else {}
-        places = self._on_program or [place for place, value in _settings(self.model).items() if type(value) in _PLAIN]
-        found = {(path, name): getattr(modules[path], name, ()) for path, name in places if path in modules}
-        return {place: value for place, value in found.items() if type(value) in _PLAIN}
+        # A scripted module also keeps tensors, lists and dicts, and the script may read and set them.
+        kinds = (*_PLAIN, torch.Tensor, list, dict) if isinstance(program, torch.jit.ScriptModule) else _PLAIN
+        places = self._on_program or [
+            (path, name)
+            for path, module in self.model.named_modules()
+            for name, value in vars(module).items()
+            if type(value) in kinds and not name.startswith("_")
+        ]
+        return {place: value for place, value in _attributes(program, places).items() if type(value) in kinds}
 
     def _apply(self, place: _Place, value: Any) -> None:
         with contextlib.suppress(AttributeError):
@@ -187,7 +193,16 @@ def _settings(root: Any) -> dict[_Place, Any]:
     return found
 
 
+def _attributes(root: Any, places: Iterable[_Place]) -> dict[_Place, Any]:
+    modules = dict(root.named_modules()) if isinstance(root, torch.nn.Module) else {}
+    found = {(path, name): getattr(modules[path], name, ()) for path, name in places if path in modules}
+    return {place: value for place, value in found.items() if type(value) is not tuple}
+
+
 def _differs(first: Any, second: Any) -> bool:
+    if type(first) is type(second) and type(first) in (list, dict):
+        (mine, my_shape), (theirs, their_shape) = tree_flatten(first), tree_flatten(second)
+        return my_shape != their_shape or any(map(_differs, mine, theirs))
     is_tensor = isinstance(first, torch.Tensor) or isinstance(second, torch.Tensor)
     return first is not second and (is_tensor or bool(first != second))
 

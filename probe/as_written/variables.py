@@ -28,6 +28,7 @@ _HASHED_WHOLE = 1 << 12
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"} | {"_flat_weights", "_compiled_call_impl"}
 _TOOLS_OWN = ("__", "_dynamo", "_torchdynamo", "_is_torch_compile")
+KEYS = ("list(", "sorted(")
 _COLLECTIONS = (tuple, list, collections.deque, Mapping)
 
 
@@ -100,7 +101,7 @@ class Reach:
         return self._owned[name]
 
     def of(self, roots: Mapping[str, Any], *, into_code: bool = True) -> dict[str, Any]:
-        """Tensors are the live ones. A container also gives `len(path)`."""
+        """Tensors are the live ones. A container also gives `len(path)`, and its keys as text."""
         found: dict[str, Any] = {}
         pending = collections.deque((path, item, False) for path, item in roots.items())
         seen: dict[int, Any] = {}
@@ -116,8 +117,10 @@ class Reach:
                 seen[id(item)] = item
                 if issubclass(kind, (*_COLLECTIONS, set)) and not only_tensors:
                     found[f"len({path})"] = len(item)
+                    found.update(_keys(path, item))
                 pending += self._parts(path, item, only_tensors, into_code)
-        return found
+        # A model's name for a parameter says more than an optimiser's.
+        return dict(sorted(found.items(), key=lambda pair: ".param_groups[" in pair[0]))
 
     def _parts(self, path: str, item: Any, only_tensors: bool, into_code: bool) -> Iterator[tuple[str, Any, bool]]:
         kind = type(item)
@@ -126,7 +129,9 @@ class Reach:
         elif issubclass(kind, torch.optim.Optimizer):
             held = [tensor for group in item.param_groups for tensor in group["params"]]
             yield from ((f"{path}.state[{n}]", item.state.get(tensor, {}), True) for n, tensor in enumerate(held))
-            yield from ((f"{path}.params[{n}]", tensor, True) for n, tensor in enumerate(held))
+            for number, group in enumerate(item.param_groups):
+                place = f"{path}.param_groups[{number}]['params']"
+                yield from ((f"{place}[{n}]", tensor, True) for n, tensor in enumerate(group["params"]))
         elif issubclass(kind, (types.FunctionType, types.MethodType, functools.partial, staticmethod, classmethod)):
             yield from ((name, part, False) for name, part in self._used_by(path, item) if into_code)
         elif issubclass(kind, (type, types.ModuleType)):
@@ -175,6 +180,21 @@ class Reach:
                     yield name, cell.cell_contents
             yield f"{path}.__defaults__", function.__defaults__ or ()
             yield from ((f"{path}.{name}", part) for name, part in _public(vars(function).items()))
+
+
+def _keys(path: str, item: Any) -> Iterator[tuple[str, str]]:
+    """A mapping's order and a set's members may change while its length does not."""
+    if issubclass(type(item), (Mapping, set)) and len(item) <= _MOST_PATHS:
+        keys = [repr(key) for key in item if _is_steady(key)]
+        function, text = ("sorted", ", ".join(sorted(keys))) if isinstance(item, set) else ("list", ", ".join(keys))
+        is_long = len(text) > _LONGEST_TEXT
+        yield f"{function}({path})", text[:_LONGEST_TEXT] + f"... ({zlib.crc32(text.encode()):x})" * is_long
+
+
+def _is_steady(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_steady, key))
+    return not key.startswith(_TOOLS_OWN) if type(key) is str else type(key) is int and abs(key) <= _LARGEST_COUNT
 
 
 def _public(items: Any) -> list[tuple[Any, Any]]:

@@ -19,6 +19,7 @@ _ON_EVERY_RELEASE = [
     "torch.cond and dynamo's explain",
     "a loaded script that is trained",
     "a tracer object, a copy and a direct forward",
+    "a graph module that is compiled whole",
     "an export that is never called",
     "ONNX with an unused input, keywords and chosen outputs",
     "an output that is the argument",

@@ -231,6 +231,68 @@ session.run(["times"], {item.name: torch.randn(3, 4).numpy() for item in session
         torch.testing.assert_close(fast(choose, fullgraph=True)(x), choose(x))
         """,
     ),
+    "a scripted module's list and loose tensor, read and set by the script": Written(
+        "pass",
+        "2 calls",
+        """
+        class Total(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.total, self.sizes = torch.zeros(4), [0]
+            def forward(self, x):
+                self.sizes.append(x.size(0))
+                self.total = self.total + x.sum(0)
+                return self.total * len(self.sizes)
+        scripted = torch.jit.script(Total())
+        scripted(x)
+        total, last = scripted.total.clone(), scripted.sizes[1]
+        scripted.total, scripted.sizes = torch.ones(4), [5]
+        scripted(x)
+        """,
+        needs="torch.jit.script",
+    ),
+    "a graph module that is compiled whole": Written(
+        "pass", "1 call", "fast(torch.fx.symbolic_trace(net), fullgraph=True)(x)"
+    ),
+    "a hook on a graph module": Written(
+        "pass",
+        "1 call",
+        """
+        module, seen = torch.fx.symbolic_trace(net), []
+        module.register_forward_hook(lambda module, args, output: seen.append(output))
+        assert module(x) is seen[0]
+        """,
+    ),
+    "ONNX with one tensor for two inputs, fed as a list and as an OrtValue": Written(
+        "pass",
+        "1 call",
+        _SESSION
+        + """
+torch.onnx.export(nn.CosineSimilarity(), (x, x), "n.onnx", input_names=["a", "b"], **LEGACY)
+session_of("n.onnx").run(None, {"a": x.tolist(), "b": onnxruntime.OrtValue.ortvalue_from_numpy(x.cos().numpy())})
+""",
+        needs="onnxruntime",
+    ),
+    "ONNX with a sequence among its outputs": Written(
+        "pass",
+        "1 call",
+        _SESSION
+        + """
+class Rows(nn.Module):
+    def forward(self, x):
+        return [x[row] * 2 for row in range(x.size(0))], x + 1
+rows = torch.jit.script(Rows())
+torch.onnx.export(rows, (x,), "n.onnx", input_names=["x"], dynamic_axes={"x": {0: "n"}}, **LEGACY)
+session_of("n.onnx").run(None, {"x": x[:2].numpy()})
+""",
+        needs="torch.jit.script",
+    ),
+    "two ONNX files with one graph": Written(
+        "pass",
+        "2 calls of 2 captures",
+        'for name in "ab":\n    torch.onnx.export(net, (x,), name + ".onnx", **LEGACY)',
+        needs="onnx",
+    ),
     "a compiled optimiser step": Written(
         "pass|partial",
         "2 calls",
@@ -254,6 +316,15 @@ FINDINGS = {
         "wrong",
         "backward pass after call 1",
         _faulty("torch.compile(net, backend=changing(lambda out, _: 2 * out - out.detach()))(x).sum().backward()"),
+    ),
+    "a gradient that only an optimiser holds": Written(
+        "wrong",
+        "optimiser.param_groups[0]['params'][0].grad",
+        _faulty("""
+        optimiser = torch.optim.SGD([torch.ones(3, requires_grad=True)], 0.1)
+        run = torch.compile(lambda w: w * 2, backend=changing(lambda out, _: 2 * out - out.detach()))
+        run(optimiser.param_groups[0]["params"][0]).sum().backward()
+        """),
     ),
     "a write to an argument": Written(
         "wrong",
@@ -308,10 +379,51 @@ FINDINGS = {
         "call 1 of torch.compile",
         _FOLD + "try:\n    fast(Fold(), fullgraph=True)(x)\nexcept Exception:\n    fast(net)(x)",
     ),
+    "another kind of error than the script catches": Written(
+        "fail",
+        "another kind of error",
+        """
+        total = torch.jit.script(nn.Softmax(1))
+        total(x)
+        try:
+            total(x[0])
+        except IndexError:
+            pass
+        """,
+        needs="torch.jit.script",
+    ),
+    "an ONNX input that the script named, and the exporter dropped": Written(
+        "fail",
+        "call 1 of torch.onnx.export",
+        _SESSION
+        + """
+class Head(nn.Module):
+    def forward(self, x, n):
+        return x[: int(n)]
+torch.onnx.export(Head(), (x, torch.tensor(2)), "n.onnx", input_names=["x", "n"], **LEGACY)
+session_of("n.onnx").run(None, {"x": x.numpy(), "n": torch.tensor(1).numpy()})
+""",
+        needs="onnxruntime",
+    ),
+    "a mapping that is left in another order": Written(
+        "wrong",
+        "list(table)",
+        _faulty("""
+        table = {"a1": 1, "b2": 2}
+        reorder = changing(lambda out, _: (table.update(a1=table.pop("a1")), out)[1])
+        torch.compile(lambda x: x + table["b2"], backend=reorder)(x)
+        """),
+    ),
     "an example that the model itself refuses": Written(
         "broken", "does not run on the example", "torch.export.export(net, (torch.ones(3, 9),))"
     ),
     "an error after the calls": Written("broken", "ZeroDivisionError", "fast(net)(x)\n1 / 0"),
+    "an ONNX feed that lacks an input": Written(
+        "broken",
+        "missing from input feed",
+        _SESSION + 'torch.onnx.export(net, (x,), "n.onnx", **LEGACY)\nsession_of("n.onnx").run(None, {"y": x.numpy()})',
+        needs="onnxruntime",
+    ),
     "a missing file": Written("broken", "needs a file", 'torch.load("weights.pt")'),
     "arguments": Written(
         "broken",

@@ -96,7 +96,7 @@ class _Compiles:
         watcher = self._watcher
 
         def watching(context: Any, function: Any) -> Any:
-            compiled = wrap(context, function)
+            compiled = wrap(context, function if watcher.is_twin else watcher.patches.unpatched(function))
             if not isinstance(context, frames.OptimizeContext) or type(compiled) is not types.FunctionType:
                 return compiled
             # As torch.cond does, and dynamo's own `explain` and `export`.

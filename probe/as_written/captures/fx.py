@@ -16,7 +16,7 @@ from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
 from .arguments import arguments_of
-from .callers import is_called_by_torch
+from .callers import is_called_by_torch, users_code
 from .programs import EDITED, Program, Programs
 
 _PASSING_ON = ("nn/modules/", "fx/graph_module.py")
@@ -24,7 +24,7 @@ _PASSING_ON = ("nn/modules/", "fx/graph_module.py")
 
 def watch(watcher: Watcher, programs: Programs) -> None:
     graphs = _Graphs(watcher, programs)
-    programs.fingerprints.append(_fingerprint)
+    programs.fingerprints.append(functools.partial(_fingerprint, watcher))
 
     def watch_fx(fx: Any) -> None:
         for owner in (fx, fx._symbolic_trace):
@@ -42,11 +42,15 @@ def watch(watcher: Watcher, programs: Programs) -> None:
     when_imported("transformers.utils.fx", watch_transformers)
 
 
-def _fingerprint(thing: Any) -> object:
+def _fingerprint(watcher: Watcher, thing: Any) -> object:
     if not isinstance(thing, torch.fx.GraphModule):
         return None
-    hooks = len(thing._forward_hooks), len(thing._forward_pre_hooks)
+    hooks = sum(not users_code(watcher, hook) for hook in _hooks_of(thing))
     return text_of(thing.graph), hooks, [(path, type(module)) for path, module in thing.named_modules() if path]
+
+
+def _hooks_of(module: Any) -> list[Any]:
+    return [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
 
 
 def text_of(graph: Any) -> list[str]:
@@ -58,11 +62,15 @@ def text_of(graph: Any) -> list[str]:
 def watch_calls(watcher: Watcher, programs: Programs, kind: type) -> None:
     """Each GraphModule has a class of its own."""
 
-    def calling(function: Callable[..., Any]) -> Callable[..., Any]:
+    def calling(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(thing: Any, /, *args: Any, **kwargs: Any) -> Any:
+            # dynamo may trace this frame, so it gets no further than here.
+            if watcher.event is not None and not watcher.eagerly:
+                return function(thing, *args, **kwargs)
             real = functools.partial(function, thing, *args, **kwargs)
-            if watcher.event and not watcher.eagerly:
+            if name == "__call__" and any(users_code(watcher, hook) for hook in _hooks_of(thing)):
+                # The script's hooks run in the twin too, around `forward`.
                 return real()
             program = programs.current(thing)
             if program is None and is_called_by_torch(_PASSING_ON):
@@ -79,7 +87,7 @@ def watch_calls(watcher: Watcher, programs: Programs, kind: type) -> None:
         return call
 
     for name in ("__call__", "forward"):
-        watcher.patches.put(kind, name, calling)
+        watcher.patches.put(kind, name, functools.partial(calling, name))
 
 
 def add_module(watcher: Watcher, programs: Programs, module: Any, program: Program, *, restore: bool = False) -> None:

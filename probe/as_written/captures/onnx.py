@@ -9,7 +9,7 @@ import importlib
 import os
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ import torch
 
 from ...contract.backends import NUMPY, TORCH
 from ...graphs.onnx import read_onnx
-from ...judge.snapshot import take
 from ...models.subject import Call
 from ..patching import when_imported
 from ..watcher import Watcher
@@ -26,6 +25,7 @@ from .arguments import arguments_of, contents_of, example_of, first_of
 from .programs import Program, Programs
 
 _UNMATCHED = "the session's inputs cannot be told from the model's arguments: give the exporter `input_names`"
+_OTHER_WEIGHTS = "it feeds the session weights, so eager is no reference for it"
 _BOUND = "it runs the session on onnxruntime's own buffers, which are not compared"
 
 
@@ -85,6 +85,8 @@ class _Exports:
 
         def keep(result: Any, program: Program) -> None:
             is_legacy = not hasattr(result, "model_proto")
+            if program.example:
+                program.example = Call(*onnx_feeds.with_tensors_apart((program.example.args, program.example.kwargs)))
             mode = getattr(arguments.get("training"), "name", "EVAL")
             if is_legacy and mode != "PRESERVE" and self._watcher.is_twin and program.stand_in.is_module:
                 with contextlib.suppress(NotImplementedError):
@@ -93,18 +95,20 @@ class _Exports:
             if not is_legacy:
                 self._watch_result(result, program)
             written = arguments.get("f")
-            self._note(_model_in(written) if written is not None else result.model_proto, program, read=True)
+            self._note(_model_in(written) if written is not None else result.model_proto, program, written, read=True)
 
         traits: dict[str, Any] = {"redraws": frozenset({NUMPY, TORCH}), "own_tensors": True}
         target = first_of(arguments)
         return self._programs.capture(name, function, given, target, example if has_example else None, keep, **traits)
 
-    def _note(self, model: Any, program: Program, *, read: bool = False) -> None:
+    def _note(self, model: Any, program: Program, file: Any = None, *, read: bool = False) -> None:
         if model is None:
             return
-        self._programs.files[_digest(model)] = program
         # The script may remove its own file before it ends.
-        kept = Path(tempfile.mkdtemp(dir=self._watcher.run.folder), "model.onnx")
+        kept, digest = Path(tempfile.mkdtemp(dir=self._watcher.run.folder), "model.onnx"), _digest(model)
+        # Two exports may give one graph, and then only their files tell them apart.
+        for key in (digest, (digest, _path_of(file)), (digest, _path_of(kept))):
+            self._programs.files[key] = program
         importlib.import_module("onnx").save(model, str(kept), save_as_external_data=model.ByteSize() > 1 << 30)
         if read:
             self._watcher.read_graph(lambda: read_onnx(str(kept)))
@@ -128,14 +132,14 @@ class _Exports:
             if known is None:
                 return function(thing, file, *args, **kwargs)
             work = functools.partial(function, thing, file, *args, **kwargs)
-            return programs.step(known, "save", work, lambda _: self._note(_model_in(file), known))
+            return programs.step(known, "save", work, lambda _: self._note(_model_in(file), known, file))
 
         def call(function: Callable[..., Any], thing: Any, /, *args: Any, **kwargs: Any) -> Any:
             known = programs.files.get(_digest(thing.model_proto))
 
             def eager(given: Call) -> tuple[Any, ...]:
                 assert known is not None
-                return tuple(_flat_outputs(known, given))
+                return tuple(map(torch.as_tensor, _flat_outputs(known, given)))
 
             return programs.call(None, known, Call(args, kwargs), lambda: function(thing, *args, **kwargs), eager)
 
@@ -154,7 +158,8 @@ class _Exports:
 
     def open_session(self, function: Callable[..., Any], session: Any, /, *args: Any, **kwargs: Any) -> None:
         model = args[0] if args else kwargs.get("path_or_bytes")
-        saved = self._programs.files.get(_digest(_model_in(model)))
+        files, digest = self._programs.files, _digest(_model_in(model))
+        saved = files.get((digest, _path_of(model))) or files.get(digest)
         if saved is None:
             function(session, *args, **kwargs)
             return
@@ -167,32 +172,38 @@ class _Exports:
     def run(self, method: str, function: Callable[..., Any], session: Any, /, *args: Any, **kwargs: Any) -> Any:
         program, real = self._sessions.get(session), functools.partial(function, session, *args, **kwargs)
         arguments = arguments_of(function, Call((session, *args), kwargs))
-        feed = arguments.get("input_feed") or {}
+        feed = onnx_feeds.arrays_of(arguments.get("input_feed") or {}, session.get_inputs())
         if program is None:
             return self._programs.pass_through(real)
         places = onnx_feeds.places_of(session.get_inputs(), program)
         if method != "run" or places is None or not all(hasattr(value, "__array__") for value in feed.values()):
             unjudged = _UNMATCHED if places is None else _BOUND
             return self._programs.pass_through(real, program, unjudged)
-        outputs = session.get_outputs()
-        wanted = arguments.get("output_names")
+        if any(weight.name in feed for weight in session.get_overridable_initializers()):
+            return self._programs.pass_through(real, program, _OTHER_WEIGHTS)
+        outputs, wanted = session.get_outputs(), arguments.get("output_names")
+        fed = onnx_feeds.places_fed(feed, places, program)
+        has_names = set(wanted or ()) <= {output.name for output in outputs}
 
         def eager(_: Call) -> list[Any]:
-            if feed.keys() != places.keys() or not onnx_feeds.has_declared_types(session.get_inputs(), feed):
+            if fed is None or not has_names or not onnx_feeds.has_declared_types(session.get_inputs(), feed):
                 # The mistake is the script's, and the session says so best.
                 return list(real())
-            found = _flat_outputs(program, onnx_feeds.call_of(feed, places, program))
+            found = _flat_outputs(program, onnx_feeds.call_of(feed, fed, program), [it.type for it in outputs])
             arrays = [onnx_feeds.as_array(item, output.type) for item, output in zip(found, outputs)]
             by_name = dict(zip((output.name for output in outputs), arrays))
             if len(found) != len(outputs):
                 return [onnx_feeds.as_array(item, "") for item in found]
             return [by_name[name] for name in wanted] if wanted else arrays
 
-        program.recipe["positions"] = onnx_feeds.positions_of(places, program)
+        program.recipe["positions"] = onnx_feeds.positions_of(fed or places, program)
         return self._programs.call(None, program, Call((), dict(feed)), real, eager)
 
 
-def _flat_outputs(program: Program, call: Call) -> list[Any]:
+def _flat_outputs(program: Program, call: Call, declared: Sequence[str] = ()) -> list[Any]:
     with torch.no_grad():
-        values = take(program.stand_in.model(*call.args, **call.kwargs), "output").values()
-    return [torch.as_tensor(item) for item in values if isinstance(item, (torch.Tensor, bool, int, float))]
+        return onnx_feeds.outputs_of(program.stand_in.model(*call.args, **call.kwargs), declared)
+
+
+def _path_of(file: Any) -> str:
+    return os.path.realpath(file) if isinstance(file, (str, os.PathLike)) else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
 import re
@@ -10,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map
 
+from ...judge.snapshot import Container, take
 from ...models.signatures import named_arguments, signature
 from ...models.subject import Call
 from ...models.tensors import call_tensors, leaves
@@ -30,6 +33,11 @@ def with_keywords_apart(model: Any, example: Call) -> Call:
     takes_any = found is not None and any(item.kind is item.VAR_KEYWORD for item in found.parameters.values())
     are_keywords = found is not None and (takes_any or all(name in found.parameters for name in last))
     return Call(example.args[:-1], last) if are_keywords else example
+
+
+def with_tensors_apart(value: Any) -> Any:
+    """One tensor may stand for several inputs, such as both of an LSTM's states, and each is fed by itself."""
+    return tree_map(lambda leaf: leaf.clone() if isinstance(leaf, torch.Tensor) else leaf, value)
 
 
 def _arguments(program: Program) -> dict[str, Any]:
@@ -64,6 +72,35 @@ def _fits(given: Any, leaf: Any) -> bool:
     return sizes and _dtype(given.type) == str(leaf.dtype).removeprefix("torch.")
 
 
+def _named_by_the_script(found: Mapping[str, Any], program: Program) -> Places:
+    paths = [path for path, leaf in found.items() if program.recipe["legacy"] or isinstance(leaf, torch.Tensor)]
+    return dict(zip(program.recipe["given_names"], paths))
+
+
+def places_fed(feed: Mapping[str, Any], places: Places, program: Program) -> Places | None:
+    """None if the feed is the script's own mistake.
+
+    It is none to feed an input that it named and the exporter dropped, or to leave out a number that it never named.
+    """
+    found = _leaves(_arguments(program))
+    named = _named_by_the_script(found, program)
+    known = {**{name: path for name, path in named.items() if path not in places.values()}, **places}
+    needed = {name for name, path in places.items() if name in named or isinstance(found[path], torch.Tensor)}
+    return {name: known[name] for name in feed} if needed <= feed.keys() <= known.keys() else None
+
+
+def arrays_of(feed: Mapping[str, Any], inputs: Sequence[Any]) -> dict[str, Any]:
+    """A session also takes lists, and values of its own kind."""
+    declared, arrays = {given.name: _dtype(given.type) for given in inputs}, dict(feed)
+    for name, value in feed.items():
+        with contextlib.suppress(Exception):
+            if type(value).__name__ == "OrtValue":
+                arrays[name] = value.numpy()
+            elif isinstance(value, list):
+                arrays[name] = sys.modules["numpy"].array(value, declared[name])
+    return arrays
+
+
 def places_of(inputs: Sequence[Any], program: Program) -> Places | None:
     """None unless one answer stands out. Inputs keep their order, whichever are dropped."""
     found = _leaves(_arguments(program))
@@ -71,7 +108,7 @@ def places_of(inputs: Sequence[Any], program: Program) -> Places | None:
     choices = itertools.islice(itertools.combinations(paths, len(inputs)), _MOST_COMBINATIONS)
     fitting = [each for each in choices if all(_fits(given, found[path]) for given, path in zip(inputs, each))]
     tensors = [path for path in paths if isinstance(found[path], torch.Tensor)]
-    chosen = dict(zip(program.recipe["given_names"], paths if program.recipe["legacy"] else tensors))
+    chosen = _named_by_the_script(found, program)
 
     def is_named_for(name: str, path: str) -> bool:
         if name in chosen:
@@ -100,7 +137,7 @@ def feed_of(inputs: Sequence[Any], places: Places, program: Program) -> dict[str
 
 
 def has_declared_types(inputs: Sequence[Any], feed: Mapping[str, Any]) -> bool:
-    return all(str(getattr(feed[given.name], "dtype", "")) == _dtype(given.type) for given in inputs)
+    return all(str(getattr(feed[it.name], "dtype", "")) == _dtype(it.type) for it in inputs if it.name in feed)
 
 
 def call_of(feed: Mapping[str, Any], places: Places, program: Program) -> Call:
@@ -121,8 +158,25 @@ def call_of(feed: Mapping[str, Any], places: Places, program: Program) -> Call:
     return Call(tuple(new[name] for name in names[: len(example.args)]), {name: new[name] for name in keywords})
 
 
+def outputs_of(result: Any, declared: Sequence[str] = ()) -> list[Any]:
+    """Flat, but for a list of tensors where the file declares a sequence."""
+    values, inside = take(result, "output"), set[str]()
+    found: list[Any] = []
+    for path, item in values.items():
+        parts = [path + key for key in item.keys] if isinstance(item, Container) else None
+        is_wanted = len(found) < len(declared) and declared[len(found)].startswith("seq(")
+        if is_wanted and parts is not None and all(isinstance(values[part], torch.Tensor) for part in parts):
+            found.append([values[part] for part in parts])
+            inside.update(parts)
+        elif isinstance(item, (torch.Tensor, bool, int, float)) and path not in inside:
+            found.append(item)
+    return found
+
+
 def as_array(item: Any, declared: str) -> Any:
     """A Python number has no dtype of its own, so it gets the file's."""
+    if isinstance(item, list):
+        return [as_array(part, "") for part in item]
     if not isinstance(item, torch.Tensor):
         return sys.modules["numpy"].array(item, _dtype(declared) or None)
     tensor = item.detach().cpu()

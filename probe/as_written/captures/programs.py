@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -238,8 +239,8 @@ class Programs:
         if event:
             event.recipe["training"] = getattr(program.stand_in.model, "training", None)
             # TorchScript keeps a module's own attributes.
-            kept = "model." if program.capture.function.endswith("script") else "\0"
-            event.dropped = event.dropped or next((path for path in changed if not path.startswith(kept)), "")
+            kept = r"(\w+\()?model\." if program.capture.function.endswith("script") else "\0"
+            event.dropped = event.dropped or next((path for path in changed if not re.match(kept, path)), "")
 
     def _noting_eager_calls(self, call_module: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(call_module)
