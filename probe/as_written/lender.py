@@ -14,7 +14,8 @@ from pathlib import Path
 from unittest import mock
 
 import torch
-from torch.utils._pytree import tree_flatten
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 SCRIPT = "script.py"
 MOST_CALLS = 20
@@ -32,7 +33,7 @@ CAPTURES = {
 # Each is given a program or its file, and gives one that is as good.
 STEPS = {
     "torch.jit": ["save", "load", "freeze", "optimize_for_inference"],
-    "torch.export": ["save", "load"],
+    "torch.export": ["save", "load", "unflatten"],
     "torch._export": ["aot_load"],
     "torch._inductor": ["aoti_compile_and_package", "aoti_load_package"],
 }
@@ -72,6 +73,8 @@ class Borrower:
         # By the id of what is called or captured.
         self.seen = {}
         self.captured, self.under_way, self.classes = [], [], []
+        # The ids of functions that are steps of training, and so no model.
+        self.training_steps = set()
 
     def entry(self, target):
         blank = types.SimpleNamespace(target=target, model=None, calls=[], earlier=[], how="", line="")
@@ -95,7 +98,7 @@ class Borrower:
                 return function(*args, **kwargs)
             thing, rest = (args[0], args[1:]) if target is None else (target, args)
             is_captured = id(thing) in self.seen and self.seen[id(thing)].how and not self.inside(thing)
-            if not self.under_way or is_captured:
+            if is_captured or not any(isinstance(it, torch.nn.Module) for it in self.under_way):
                 self.note(thing, rest, kwargs)
             self.under_way.append(thing)
             try:
@@ -104,6 +107,17 @@ class Borrower:
                 self.under_way.pop()
 
         return call
+
+    def training(self, backward):
+        @functools.wraps(backward)
+        def call(*args, **kwargs):
+            self.note_training()
+            return backward(*args, **kwargs)
+
+        return call
+
+    def note_training(self, *_):
+        self.training_steps.update(id(it) for it in self.under_way if not isinstance(it, torch.nn.Module))
 
     def inside(self, thing):
         return any(thing is other for other in self.under_way)
@@ -153,24 +167,30 @@ class Borrower:
             return program
         # It bears whatever the script does to a program, and its calls go to the model.
         self.program = mock.MagicMock(side_effect=program, parameters=getattr(model, "parameters", list))
-        self.program.forward, self.example = self.program, (args, kwargs, options.get("input_names"))
+        self.program.forward, self.example = self.program, ((tuple(args), kwargs), options)
         for method in ("module", "run_decompositions", "eval", "train", "to", "cpu"):
             getattr(self.program, method).return_value = self.program
         return self.program
 
     def session(self, *_, **__):
-        args, kwargs, given = self.example
-        names = given or [f"input{index}" for index in range(len(args))]
+        program, (example, options) = self.program, self.example
+        leaves, shape = tree_flatten(example)
+        places = [index for index, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
+        names = options.get("input_names") or [f"input{index}" for index in range(len(places))]
 
-        def run(_, feed, *__):
-            values = [torch.as_tensor(feed[name]) for name in names]
-            outputs = tree_flatten(self.program(*values, *args[len(values) :], **kwargs))[0]
-            return [item.detach().numpy() for item in outputs]
+        def run(output_names, input_feed, *_, **__):
+            fed = {at: torch.as_tensor(input_feed[name]) for at, name in zip(places, names) if name in input_feed}
+            args, kwargs = tree_unflatten([fed.get(at, leaf) for at, leaf in enumerate(leaves)], shape)
+            outputs = [item for item in tree_flatten(program(*args, **kwargs))[0] if item is not None]
+            arrays = [torch.as_tensor(item).detach().numpy() for item in outputs]
+            by_name = dict(zip(options.get("output_names") or (), arrays))
+            return [by_name[name] for name in output_names] if output_names and by_name else arrays
 
         return mock.MagicMock(run=run, get_inputs=lambda: [types.SimpleNamespace(name=name) for name in names])
 
     def patches(self, source):
         yield torch.nn.Module, "__call__", self.calling(torch.nn.Module.__call__)
+        yield torch.autograd, "backward", self.training(torch.autograd.backward)
         yield torch.nn.Module, "compile", lambda module, *_, **__: self.take("Module.compile", module)
         yield torch.fx.Tracer, "trace", lambda _, root, *__, **___: self.stand_in("Tracer.trace", root, {})
         for package, names in [*CAPTURES.items(), *STEPS.items(), ("onnxruntime", []), ("onnx", [])]:
@@ -212,9 +232,9 @@ class Borrower:
                     entry.how = how
                     self.captured.append(entry)
         for entry in self.captured:
-            if calls := entry.calls or entry.earlier:
+            if (calls := entry.calls or entry.earlier) and id(entry.target) not in self.training_steps:
                 return entry.model, calls, f"the model of {entry.how}, with its call at {entry.line}"
-        modules = [entry for entry in self.seen.values() if entry.calls]
+        modules = [entry for entry in self.seen.values() if entry.calls and isinstance(entry.target, torch.nn.Module)]
         if not modules:
             raise NothingToLendError("the script calls no module and no captured function, so it has no model to lend")
         entry = max(modules, key=lambda entry: sum(item.numel() for item in entry.target.parameters()))
@@ -231,6 +251,7 @@ def borrow():
     with contextlib.ExitStack() as stack:
         for owner, name, replacement in list(borrower.patches(source)):
             stack.enter_context(mock.patch.object(owner, name, replacement, create=True))
+        stack.callback(register_optimizer_step_pre_hook(borrower.note_training).remove)
         try:
             exec(compile(source, str(path), "exec"), vars(main))
         except (Enough, SystemExit) as stop:

@@ -216,6 +216,12 @@ _GRAPH_MODULES = (
     "torch.fx.graph_module:_WrappedCall.__call__",
     "lambda run: lambda self, *args, **kwargs: calling(functools.partial(run, self))(*args, **kwargs)",
 )
+_GUARDING = "lambda run: lambda *args, **kwargs: guarded(run, *args, **kwargs)"
+_STEPS = {
+    **{name: f"torch.export:ExportedProgram.{name}" for name in ("module", "run_decompositions", "to_core_aten")},
+    **{name: f"torch.onnx:ONNXProgram.{name}" for name in ("optimize", "save")},
+    "onnxruntime.InferenceSession": "onnxruntime:InferenceSession.__init__",
+}
 _CALLED_AT = {
     "torch.jit": ("torch._C:ScriptMethod.__call__", "torch._C:ScriptFunction.__call__"),
     "torch.onnx": ("onnxruntime:InferenceSession.run",),
@@ -261,6 +267,7 @@ def _check(request: CellRequest, report: Report) -> str:
     elif ruling:
         check, closing = _ONCE, "if errors:\n    raise errors[-1]"
         last += ruling.event.kind is not Kind.USE
+        families += [f'patch("{place}", {_GUARDING})\n' for place in _where_it_raises(ruling.event)]
     else:
         check = _TWICE.format(tolerance="rtol=1e-2, atol=1e-2, ")
     calls = [_how_to_call(event, evidence.captures) for event in uses]
@@ -270,6 +277,14 @@ def _check(request: CellRequest, report: Report) -> str:
     parts = {"families": "\n".join(families), "examples": "".join(examples), "ending": closing}
     text = _OBSERVE.format(last=last, watched=watched, **{name: _indented(part) for name, part in parts.items()})
     return f"{table * ('CALLS[' in text)}{text}\n\n\n{check}"
+
+
+def _where_it_raises(event: Event) -> list[str]:
+    """The script may catch the error. Those of captures and of calls are noted anyway."""
+    if event.kind is Kind.BACKWARD:
+        return ["torch.autograd:backward", "torch.autograd:grad"]
+    place = _STEPS.get(event.name, ":".join(event.name.rsplit(".", 1)))
+    return [place] * (event.kind is Kind.STEP and ":" in place)
 
 
 def _on_the_example(event: Event, captures: Sequence[Capture]) -> str:

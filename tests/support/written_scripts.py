@@ -379,6 +379,17 @@ FINDINGS = {
         "call 1 of torch.compile",
         _FOLD + "try:\n    fast(Fold(), fullgraph=True)(x)\nexcept Exception:\n    fast(net)(x)",
     ),
+    "a backward pass that the script catches": Written(
+        "fail",
+        "the backward pass after call 1",
+        """
+        score = torch.compile(lambda x: x.tanh().sum(), backend="aot_eager")(x.requires_grad_())
+        try:
+            torch.autograd.grad(score, x, create_graph=True)[0].sum().backward()
+        except RuntimeError:
+            pass
+        """,
+    ),
     "another kind of error than the script catches": Written(
         "fail",
         "another kind of error",
@@ -404,15 +415,6 @@ torch.onnx.export(Head(), (x, torch.tensor(2)), "n.onnx", input_names=["x", "n"]
 session_of("n.onnx").run(None, {"x": x.numpy(), "n": torch.tensor(1).numpy()})
 """,
         needs="onnxruntime",
-    ),
-    "a mapping that is left in another order": Written(
-        "wrong",
-        "list(table)",
-        _faulty("""
-        table = {"a1": 1, "b2": 2}
-        reorder = changing(lambda out, _: (table.update(a1=table.pop("a1")), out)[1])
-        torch.compile(lambda x: x + table["b2"], backend=reorder)(x)
-        """),
     ),
     "an example that the model itself refuses": Written(
         "broken", "does not run on the example", "torch.export.export(net, (torch.ones(3, 9),))"

@@ -24,6 +24,18 @@ LENDS = {
         "run = fast(lambda x: x + 1 if x.sum() > 0 else x - 1)\nwhile True:\n    run(x.abs()), run(-x.abs())",
         "and 1 later call",
     ),
+    "the module inside a compiled step of training": (
+        FOLD + "both = nn.Sequential(Fold(), net)\nstep = fast(lambda x: both(x).sum().backward())\n"
+        "step(x.abs()), step(-x.abs())",
+        "the Sequential that is called",
+    ),
+    "a session's feeds, in the places of nested arguments": (
+        "import onnxruntime\n"
+        + FOLD.replace("self, x):", "self, pair):\n        x = pair[0] + pair[1]")
+        + 'torch.onnx.export(Fold(), ((x.abs(), x * 0),), "f.onnx", input_names=["a", "b"])\n'
+        + 'onnxruntime.InferenceSession("f.onnx").run(None, {"b": -x.abs().numpy(), "a": 0 * x.numpy()})',
+        "and 1 later call",
+    ),
     "the largest outermost module": (
         FOLD + "both = nn.Sequential(Fold(), net)\nfor sign in (1, -1):\n    nn.Tanh()(x), both(sign * x.abs())",
         f"the Sequential that is called at line {FIRST_LINE + 5}",
