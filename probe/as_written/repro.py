@@ -148,6 +148,11 @@ if capture.__module__.startswith("torch.onnx"):
     written = program.model_proto.SerializeToString() if program else getattr(file, "getvalue", None)
     programs[frames()[0].f_lineno] = written if program else written() if written else pathlib.Path(file).read_bytes()
 """
+_SETTING = """\
+inf, nan = float("inf"), float("nan")
+for path, value in {!r}.get(len(seen), {{}}).items():  # As the script sets on the program.
+    setattr(model.get_submodule(path.rpartition(".")[0]), path.rpartition(".")[2], value)
+"""
 _BY_POSITION = "return function(*args, **kwargs)"
 _BY_NAME = "return function(**dict(zip(inputs, args)), **kwargs) if inputs else function(*args, **kwargs)"
 _FROM_A_FEED = """\
@@ -369,6 +374,8 @@ def _families(captures: Sequence[Capture], uses: Sequence[Event], events: Sequen
         return blocks
     body = _BY_NAME if any("names" in event.recipe for event in uses) else _BY_POSITION
     body = _FROM_A_FEED if any("legacy" in event.recipe for event in uses) else body
+    if settings := {number: event.recipe["set"] for number, event in enumerate(uses) if "set" in event.recipe}:
+        body = _SETTING.format(settings) + body
     copy = "copy.deepcopy(model)" if any(event.recipe.get("as_it_was") for event in uses) else "None"
     patches = [(re.sub(r"\.(\w*Tracer\.)?(\w+)$", r":\1\2", name), "capturing") for name in names]
     for event in uses:

@@ -39,6 +39,7 @@ class StandIn:
         self.names = list(module_state(target)) if self.is_module else []
         self.autocast: dict[str, Any] = {}
         self._settings = _settings(self.original) if self.original is not None else {}
+        self._places: list[_Place] = []
         self._on_program: dict[_Place, Any] = {}
         self._given: dict[str, Any] = {}
 
@@ -81,16 +82,21 @@ class StandIn:
                 self._apply(place, value)
         self._settings = now
 
-    def follow(self, program: Any) -> None:
+    def follow(self, program: Any) -> dict[str, Any]:
+        """Gives the plain values that the script has set on the program since its last call, by path."""
         if not self._runs or not self.is_module:
-            return
-        now = self._read(program)
+            return {}
+        was_read, now, newly_set = bool(self._places), self._read(program), {}
         for place, value in now.items():
-            if _differs(value, self._on_program.get(place, value)):
+            # A traced module lacks the attributes that it baked in, and lets the script set them all the same.
+            if _differs(value, self._on_program[place]) if place in self._on_program else was_read:
                 self._apply(place, value)
+                if type(value) in _PLAIN and place[1] != "training":
+                    newly_set[".".join(place).lstrip(".")] = value
         self._on_program, self._given = now, self.state(program)
         for name, tensor in self._given.items():
             _set(self.model, name, tensor)
+        return newly_set
 
     def hand_back(self, program: Any, *, in_place: bool) -> None:
         """The script may read the program's state, which in the twin only this copy has moved on."""
@@ -121,13 +127,13 @@ class StandIn:
     def _read(self, program: Any) -> dict[_Place, Any]:
         # A scripted module also keeps tensors, lists and dicts, and the script may read and set them.
         kinds = (*_PLAIN, torch.Tensor, list, dict) if isinstance(program, torch.jit.ScriptModule) else _PLAIN
-        places = self._on_program or [
+        self._places = self._places or [
             (path, name)
             for path, module in self.model.named_modules()
             for name, value in vars(module).items()
             if type(value) in kinds and not name.startswith("_")
         ]
-        return {place: value for place, value in _attributes(program, places).items() if type(value) in kinds}
+        return {place: value for place, value in _attributes(program, self._places).items() if type(value) in kinds}
 
     def _apply(self, place: _Place, value: Any) -> None:
         with contextlib.suppress(AttributeError):

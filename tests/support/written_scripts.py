@@ -287,6 +287,19 @@ session_of("n.onnx").run(None, {"x": x[:2].numpy()})
 """,
         needs="torch.jit.script",
     ),
+    "a mapping that only eager is meant to reorder": Written(
+        "pass",
+        "1 call",
+        """
+        table = {"a1": 1, "b2": 2}
+        def rotate(x):
+            if not torch.compiler.is_compiling():
+                table["a1"] = table.pop("a1")
+            return x + 1
+        fast(rotate)(x)
+        """,
+        caveats=("side_effects",),
+    ),
     "two ONNX files with one graph": Written(
         "pass",
         "2 calls of 2 captures",
@@ -378,6 +391,17 @@ FINDINGS = {
         "fail",
         "call 1 of torch.compile",
         _FOLD + "try:\n    fast(Fold(), fullgraph=True)(x)\nexcept Exception:\n    fast(net)(x)",
+    ),
+    "a setting that a trace baked in, set on the traced module": Written(
+        "fragile",
+        "call 2 of torch.jit.trace",
+        """
+        traced = torch.jit.trace(nn.LeakyReLU(0.5), x)
+        traced(-x.abs())
+        traced.negative_slope = 0.1
+        traced(-x.abs())
+        """,
+        needs="torch.jit.trace",
     ),
     "a backward pass that the script catches": Written(
         "fail",

@@ -210,7 +210,8 @@ class Programs:
         def eagerly() -> Any:
             with unnoticed():
                 stand_in.follow_original()
-                stand_in.follow(thing)
+                if (newly_set := stand_in.follow(thing)) and self._watcher.event:
+                    self._watcher.event.recipe["set"] = newly_set
             with self._noting_what_is_dropped(program, call), stand_in.as_captured():
                 result = eager(program.translate(call))
             with unnoticed():

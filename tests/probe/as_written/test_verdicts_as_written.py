@@ -17,12 +17,19 @@ def test_a_script_gets_its_verdict(bench, name):
         assert not disagreement(outcome, run)
 
 
-@pytest.mark.parametrize("name", ["a gradient that only an optimiser holds", "a branch in ONNX"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a gradient that only an optimiser holds",
+        "a branch in ONNX",
+        "a setting that a trace baked in, set on the traced module",
+    ],
+)
 def test_the_repro_of_a_silent_fault_fails_under_plain_python(bench, name, tmp_path):
     source, files = written(SCRIPTS[name].body)
     outcome = run_written(bench, SCRIPTS[name].body)
     repro = repro_of(bench, source, outcome, files)
-    assert SCRIPTS[name].body.strip().splitlines()[-1] in repro
+    assert SCRIPTS[name].body.strip().splitlines()[-1].strip() in repro
     assert_reproduces(bench, repro, outcome, tmp_path)
 
 
