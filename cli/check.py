@@ -11,6 +11,7 @@ from canitrace.app import logs
 from canitrace.app.services.gate import Gate, GateFiles, reports
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_requests
+from canitrace.app.services.projects.defaults import Choices, settle
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes, report
@@ -21,10 +22,14 @@ from canitrace.client.checks import run_check
 
 
 def check(
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"Each is {FORMS}.", show_default=False)],
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="[MODEL...]", help=f"Each is {FORMS}.", show_default=False)
+    ] = None,
     environments: Annotated[
         list[str] | None,
-        repeatable("--env", "E", "2.8, latest (the default), torch==2.8.0,transformers==4.57.3 or a Python's path."),
+        repeatable(
+            "--env", "E", "2.8, latest (the default), here, torch==2.8.0,transformers==4.57.3 or a Python's path."
+        ),
     ] = None,
     backends: Backends = None,
     scenarios: Scenarios = None,
@@ -48,32 +53,41 @@ def check(
 ) -> None:
     """Capture models, and compare each captured program with eager.
 
+    What is left out comes from the table tool.canitrace in the project's pyproject.toml.
+
     Exits with 0 when all is well, 1 on a finding, 2 on a bad call and 3 when that is not known.
     With --baseline, only a regression is a finding.
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
-    options = ModelOptions(name, head, real_weights, remote_code, requirements or (), includes or (), max_calls)
+    given = Choices(models or (), environments or (), split(backends), split(scenarios), baseline)
+    chosen = settle(given, Path.cwd(), server, update_baseline)
+    outputs = [path for path in (chosen.baseline, junit, summary) if path]
+    options = ModelOptions(
+        name, head, real_weights, remote_code, requirements or (), includes or (), max_calls, outputs
+    )
     request = parse(
         JobRequest,
-        environments=environments or ["latest"],
-        backends=split(backends),
-        scenarios=split(scenarios),
+        environments=chosen.environments or ["latest"],
+        backends=chosen.backends,
+        scenarios=chosen.scenarios,
         device=device,
         timeout=timeout,
         fresh=fresh,
         diagnose=diagnose,
-        models=model_requests(models, options, settings),
+        models=model_requests(chosen.models, options, settings),
     )
-    gate = Gate(GateFiles(baseline, update_baseline, junit, summary), backends_named=bool(request.backends))
+    files = GateFiles(chosen.baseline, update_baseline, junit, summary, chosen.environment_names)
+    gate = Gate(files, backends_named=bool(request.backends))
     with showing_progress() as tell:
         checked = run_check(settings, request, gate, server, tell)
     if as_json:
         answer = {"job": checked.job.id, "results": [result.model_dump(mode="json") for result in checked.results]}
-        typer.echo(json.dumps(answer | {"changes": reports.as_json(checked.report.cases)} if baseline else answer))
+        changes = {"changes": reports.as_json(checked.report.cases)} if chosen.baseline else {}
+        typer.echo(json.dumps(answer | changes))
     else:
         report.print_results(checked.job, checked.results, server)
-        if baseline:
+        if chosen.baseline:
             report.print_against_baseline(gate, checked.report)
     print_gaps(checked.report.gaps, stderr=as_json)
     raise typer.Exit(exit_codes.OF_ANSWER[checked.report.answer])

@@ -1,6 +1,7 @@
 """`canitrace compare`: can I upgrade?"""
 
 import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from canitrace.app.services.compare import Comparison
 from canitrace.app.services.compare.side_by_side import FollowUp, Scope
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_requests
+from canitrace.app.services.projects import here
 from canitrace.app.services.results.observations import Brief
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
@@ -42,6 +44,7 @@ def compare(
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
+    before, after = here.resolve([before, after], Path.cwd())
     asked: JobRequest | Scope
     if models:
         options = {"backends": split(backends), "scenarios": split(scenarios), "device": device, "timeout": timeout}

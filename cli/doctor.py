@@ -3,12 +3,14 @@
 import json
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from canitrace.app import logs
 from canitrace.app.errors import BadInputError
+from canitrace.app.services.projects import here
 from canitrace.app.services.workers import Checkup
 from canitrace.app.settings import load_settings
 from canitrace.cli.exit_codes import NOT_KNOWN
@@ -29,7 +31,7 @@ def doctor(
     Exits with 0 when every check is ok, and with 3 otherwise. It runs real small cells, and stores no result.
     """
     checks = []
-    for check in _checks(environment, device):
+    for check in _checks(here.resolve([environment], Path.cwd())[0], device):
         checks.append(check)
         if not as_json:
             typer.echo(f"{'ok' if check.ok else 'NOT OK':6}  {check.name:13}  {check.detail}")

@@ -3,6 +3,7 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from rich.text import Text
 from canitrace.app.rules.text import readable_size
 from canitrace.app.services.environments import remove_track, resolve
 from canitrace.app.services.environments.track_list import InstallationView, TrackView, installations, list_tracks
+from canitrace.app.services.projects import here
 from canitrace.app.settings import Settings, load_settings
 from canitrace.app.store.database import Database, open_database
 from canitrace.app.store.tables.environments import InstallationState
@@ -51,7 +53,7 @@ def add(
     """Add an environment as a column, and build it on this machine."""
     settings = load_settings()
     with closing(open_database(settings)) as database:
-        track = resolve(database, settings, spec, name, refresh=True)
+        track = resolve(database, settings, here.resolve([spec], Path.cwd())[0], name, refresh=True)
         if settings.clustered:
             typer.echo(f"Added {track.name}. Each worker prepares it when a job first needs it.")
             return

@@ -19,7 +19,7 @@ def prune(
 ) -> None:
     """Delete old results that say nothing new.
 
-    Those are the ones that a newer result repeats. Graphs that nothing uses go too.
+    Those are the ones that a newer result repeats. Graphs and uploaded files that nothing uses go too.
     """
     settings = load_settings()
     if days is None and not settings.retention_days:
@@ -28,3 +28,5 @@ def prune(
         pruned = retention.prune(database, settings.retention_days if days is None else days)
     results, graphs = counted(pruned.results, "result"), counted(pruned.graphs, "graph")
     typer.echo(f"Pruned {results}, {graphs} and {counted(pruned.jobs, 'job')}.")
+    if pruned.files:
+        typer.echo(f"Also {counted(pruned.files, 'uploaded file')}.")

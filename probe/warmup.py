@@ -144,7 +144,7 @@ def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
             # Its libraries may capture as they are imported, which must be seen.
             _import(".as_written.cell", ".as_written.captures", ".as_written.lending")
         elif model.kind is ModelKind.SCRIPT:
-            _import_for_script(Path(folder), Path(folder) / (model.entry or ""))
+            _import_for_script(Path(folder), model)
         else:
             from .models import hf
 
@@ -166,9 +166,10 @@ def renew_thread_pool() -> None:
     torch.set_num_threads(torch.get_num_threads())
 
 
-def _import_for_script(folder: Path, script: Path) -> None:
+def _import_for_script(folder: Path, model: ModelSource) -> None:
     """Imports the installed packages that the script starts by importing, and none of the user's own code."""
-    own = [str(folder), str(script.parent)]
+    script = folder / (model.entry or "")
+    own = [str(folder), str(script.parent), *(str(folder / path) for path in model.import_paths)]
     for statement in ast.parse(script.read_bytes()).body:
         if isinstance(statement, ast.Import):
             wanted: list[tuple[str, list[str]]] = [(alias.name, []) for alias in statement.names]

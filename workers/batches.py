@@ -11,7 +11,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import CanitraceError, DatabaseUnavailableError
-from canitrace.app.rules import documents
+from canitrace.app.rules import documents, outside
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.text import one_line
 from canitrace.app.services import diagnoses, models, queue
@@ -29,7 +29,8 @@ from canitrace.app.store.tables.jobs import Cell
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Result
 from canitrace.probe.contract import Fault, ModelKind, Outcome, Verdict
-from canitrace.workers import machine
+from canitrace.probe.contract.backends import runnable
+from canitrace.workers import large_files, machine
 from canitrace.workers.diagnosing import Patient, diagnose
 from canitrace.workers.environments import NoSuitableBuildError, NotBuiltError
 from canitrace.workers.interpreter import Contents, Interpreter
@@ -108,7 +109,9 @@ class BatchRun:
         self._fetch_repositories(model, tenant)
         repositories = [hub.Pinned.parse(text) for text in model.repositories]
         backends = list(dict.fromkeys(backends))
-        plan = BatchPlan(model.source, model.files, backends, self._lane.device, self._limits, repositories)
+        withheld = self._could_leak(model, backends)
+        files = large_files.gather(context.database, context.settings, model.outside, withheld, self._stopped)
+        plan = BatchPlan(model.source, model.files, backends, self._lane.device, self._limits, repositories, files)
         with (
             context.environments.use(wanted_by(self._lane)) as interpreter,
             closing(CellRunner(context.pool, self._spec(interpreter, tenant), plan, cold, self._stopped)) as runner,
@@ -116,12 +119,19 @@ class BatchRun:
             self.interpreter = interpreter
             yield runner, model
 
+    def _could_leak(self, model: Draft, backends: Sequence[str]) -> bool:
+        """Whether someone else's code would run beside the model's large files, which no reader is shown."""
+        job = self._lane.job
+        is_others = not job.by_admin and job.submitter_id != model.sender_id
+        return is_others and any(row and row.runs_any_code for row in map(runnable, backends))
+
     def _run_cells(self, cells: Sequence[Cell], contents: Contents, setup_id: int) -> None:
         cold = self._context.settings.cold or self._lane.job.cold
         with self._runner([cell.backend for cell in cells], cold) as (runner, model):
             for cell in cells:
                 run = runner.run(cell.backend, cell.scenario)
                 outcome = documents.as_told_of(model.source, run.outcome)
+                outcome = outside.with_advice(outcome, model.outside, bool(model.source.import_paths))
                 steady = run.steady and not contents.editable
                 tight = (outcome.time_limit or math.inf) < self._context.settings.timeout_seconds
                 packed = [graphs.pack(graph) for graph in outcome.graphs]

@@ -7,7 +7,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -41,7 +41,7 @@ def safe_path(name: str) -> str:
     return str(path)
 
 
-def check_no_clashes(files: Mapping[str, bytes]) -> None:
+def check_no_clashes(files: Iterable[str]) -> None:
     names = sorted(files)
     for name in names:
         inside = bisect.bisect_left(names, f"{name}/")

@@ -11,6 +11,12 @@ from canitrace.app.errors import BadInputError
 
 MAX_REQUIREMENTS = 100
 MAX_LENGTH = 400
+# The column decides these, whatever a model asks for.
+SET_BY_ENVIRONMENT = ("torch", "transformers")
+# Each of their releases goes with one of torch.
+FOLLOW_TORCH = ("torchvision", "torchaudio", "torchtext", "triton")
+# Of well-known modules that are called otherwise.
+PACKAGE_OF = {"PIL": "pillow", "yaml": "pyyaml", "sklearn": "scikit-learn", "cv2": "opencv-python"}
 
 _WHEEL = re.compile(r"wheel:([0-9a-f]{64})/([A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl)")
 _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz")

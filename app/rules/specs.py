@@ -13,6 +13,8 @@ from canitrace.app.rules.companions import OLDEST_TORCH
 from canitrace.app.rules.requirements import parse_requirement, parse_requirements, requirement_name
 
 MAX_LENGTH = 1000
+# A command turns it into the path of an interpreter.
+HERE = "here"
 EXAMPLES = "2.8, 2.8.0, latest, nightly, torch==2.8.0,transformers==4.57.3 or the path of a Python"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}")
@@ -60,7 +62,7 @@ def parse_spec(text: str) -> Spec:
         return Spec(SpecKind[word.upper()], word, ("torch",))
     if _VERSION.fullmatch(word):
         return _release(word)
-    if _is_path(text):
+    if is_path(text):
         # Not resolved: a venv's python is a symlink, and its target knows nothing of the venv.
         path = os.path.normpath(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111 (Path's raises on ~nobody)
         return Spec(SpecKind.INTERPRETER, path, interpreter=path)
@@ -84,7 +86,7 @@ def split_specs(text: str) -> list[str]:
 
 
 def _goes_on(spec: str, gap: str, word: str) -> bool:
-    if _is_path(spec):
+    if is_path(spec):
         # A folder's name may hold a space.
         return "," not in gap and "/" in word and not word.startswith(("/", ".", "~"))
     packages = {name.lower() for name in _PACKAGE.findall(spec)}
@@ -92,11 +94,15 @@ def _goes_on(spec: str, gap: str, word: str) -> bool:
         return False
     # The next clause of a range, or another package of the same environment.
     package = _PACKAGE.match(word)
-    is_package = package and package[1].lower() not in (*packages, "latest", "nightly") and not _is_path(word)
+    is_package = package and package[1].lower() not in (*packages, "latest", "nightly") and not is_path(word)
     return word[0] in "<>=!" or word.startswith("~=") or bool(is_package and ":" not in word)
 
 
-def _is_path(text: str) -> bool:
+def is_here(text: str) -> bool:
+    return text.strip().lower() == HERE
+
+
+def is_path(text: str) -> bool:
     return ("/" in text and "://" not in text) or text.startswith((".", "~"))
 
 
@@ -108,6 +114,10 @@ def check_track_name(name: str, spec: Spec) -> str:
         raise BadInputError(f"{name[:100]!r} cannot be a name: use up to 64 letters, digits and any of _ . + -.")
     if _VERSION.fullmatch(name.lower()) or name.lower() in ("latest", "nightly"):
         raise BadInputError(f"{name!r} already means a torch release. Choose another name, such as our-prod.")
+    if is_here(name):
+        raise BadInputError(
+            f"{name!r} already means a project's own environment. Choose another name, such as our-prod."
+        )
     return name
 
 

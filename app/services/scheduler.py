@@ -73,7 +73,7 @@ class Scheduler:
     def prune(self) -> None:
         if self._settings.retention_days:
             pruned = retention.prune(self._database, self._settings.retention_days)
-            log.info("Pruned %(results)s results, %(graphs)s graphs and %(jobs)s jobs.", vars(pruned))
+            log.info("Pruned %(results)s results, %(graphs)s graphs, %(jobs)s jobs and %(files)s files.", vars(pruned))
 
     def _step(
         self,

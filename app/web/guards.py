@@ -21,6 +21,8 @@ from canitrace.app.web.problems import SECURITY_HEADERS, answer, problem, status
 
 _HOST = re.compile(r"(?P<name>[\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
 
+_UPLOAD = re.compile("/api/v1/files/[0-9a-f]{64}")
+
 log = logging.getLogger("canitrace.app.requests")
 
 
@@ -68,7 +70,7 @@ class Guards:
             handler = answer(request, HTTPException(*refusal)) if refusal[0] == 413 else problem(*refusal)
         elif "\0" in scope["path"] or b"%00" in scope["query_string"]:
             handler = answer(request, BadInputError("The address holds a NUL character (%00)."))
-        await handler(scope, receive_checked, send_with_headers)
+        await handler(scope, receive if _is_upload(request) else receive_checked, send_with_headers)
 
     def _checked_json(self, body: bytearray) -> bytes:
         try:
@@ -89,7 +91,7 @@ class Guards:
         if request.method not in SAFE_METHODS and _from_another_site(request, host):
             return 403, "Refused: the request comes from another site's page."
         length = request.headers.get("content-length", "0")
-        if length.isdecimal() and (len(length) > 18 or int(length) > self._max_bytes):
+        if length.isdecimal() and (len(length) > 18 or (int(length) > self._max_bytes and not _is_upload(request))):
             return 413, self._too_large
         return None
 
@@ -103,6 +105,11 @@ class Guards:
         except ValueError:
             return match["name"] in self._hosts or "*" in self._hosts
         return True
+
+
+def _is_upload(request: Request) -> bool:
+    """Its route streams the body, once it has checked the token and limits of its own."""
+    return request.method == "PUT" and _UPLOAD.fullmatch(request.scope["path"]) is not None
 
 
 def _from_another_site(request: Request, host: str) -> bool:

@@ -245,7 +245,8 @@ def borrow():
     global error
     path = Path(FOLDER, SCRIPT)
     source = path.read_bytes()
-    borrower = Borrower(b"".join(file.read_bytes() for file in Path(FOLDER).rglob("*.py") if file != Path(__file__)))
+    others = (file for file in Path(FOLDER).rglob("*.py") if file != Path(__file__) and not file.is_symlink())
+    borrower = Borrower(b"".join(file.read_bytes() for file in others))
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     main.__file__, sys.argv = str(path), [str(path)]
     with contextlib.ExitStack() as stack:

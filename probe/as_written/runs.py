@@ -27,6 +27,7 @@ from typing import Any
 
 from ..contract import CellRequest, Stage
 from ..forking import end_descendants, fork
+from ..models.project import enter_project, own_sources
 from .patching import when_imported
 
 _SETS_A_VARIABLE = re.compile(
@@ -67,7 +68,7 @@ class Run:
 
 class Runner:
     def __init__(self, request: CellRequest, can_fork: bool) -> None:
-        self.sources = [path.read_bytes() for path in Path(request.folder).rglob("*.py") if path.is_file()]
+        self.sources = own_sources(request.folder, request.model)
         self.forks = can_fork and not any(map(_SETS_A_VARIABLE.search, self.sources))
         self._model_folder = Path(request.folder)
         self._home = Path(tempfile.mkdtemp(prefix="as-written-"))
@@ -132,7 +133,7 @@ def run_script(run: Run, stages: int) -> None:
     vars(main).update(__file__=str(path), __builtins__=sys.modules["builtins"])
     watchers: list[Any] = []
     environment = dict(os.environ)
-    os.chdir(run.request.folder)
+    os.chdir(Path(run.request.folder, run.request.model.working_folder))
     if run.role in (Role.REAL, Role.TWIN) and not run.guide:
         print(f"--- {run.role.value} ---")
     else:
@@ -151,9 +152,12 @@ def run_script(run: Run, stages: int) -> None:
     when_imported("torch", watch)
     random.seed(0)
     sys.argv = [str(path)]
-    # Last, where the script has the name of a module that it imports.
-    hides_another = any(importlib.machinery.PathFinder.find_spec(path.stem, [place]) for place in sys.path)
-    sys.path.insert(len(sys.path) if hides_another else 0, str(path.parent))
+    if run.request.model.import_paths:
+        enter_project(run.request.folder, run.request.model)
+    else:
+        # Last, where the script has the name of a module that it imports.
+        hides_another = any(importlib.machinery.PathFinder.find_spec(path.stem, [place]) for place in sys.path)
+        sys.path.insert(len(sys.path) if hides_another else 0, str(path.parent))
     importlib.invalidate_caches()
     previous, sys.modules["__main__"] = sys.modules["__main__"], main
     error = None

@@ -118,6 +118,9 @@ class ModelSource:
     origin: str | None = None
     # Of each code cell of a notebook: the script's line before its first, and its number.
     cells: tuple[tuple[int, int], ...] = ()
+    # In a project, whose root is the request's folder: where its packages are. Empty for a script on its own.
+    import_paths: tuple[str, ...] = ()
+    working_folder: str = ""
 
     def line_named(self, line: int) -> str:
         """A line of the script, as its user would look for it: "line 28", or "cell 6, line 3"."""

@@ -81,7 +81,7 @@ class Copies:
         if request.model.kind is ModelKind.SCRIPT:
             if request.scenario in (Scenario.DECODE, Scenario.FULL_SIZE):
                 raise NotAvailableError(f"the {request.scenario} scenario needs a transformers model, not a script")
-            self._script = Script(request.folder, request.model.entry or "")
+            self._script = Script(request.folder, request.model)
 
     def fresh(self, *, move: bool = True) -> Copy:
         if self._script and not self._original:

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..contract import ModelSource
 from .subject import Call, Subject
 
 
@@ -32,7 +33,7 @@ def module_name(folder: str, entry: str) -> str:
     """
     path = Path(folder).resolve() / entry
     name = re.sub(r"\W", "_", path.stem)
-    elsewhere = [place for place in sys.path if Path(place).resolve() not in (Path(folder).resolve(), path.parent)]
+    elsewhere = [place for place in sys.path if Path(place).resolve() != path.parent]
     is_taken = name in sys.modules or name in sys.builtin_module_names
     is_free = name.isidentifier() and not is_taken and not importlib.machinery.PathFinder.find_spec(name, elsewhere)
     return name if is_free else f"script_{name}"
@@ -41,18 +42,22 @@ def module_name(folder: str, entry: str) -> str:
 def imported_first(folder: str, entry: str) -> list[str]:
     """Such as `profile`, which torch imports, where the script has a profile.py beside it."""
     root = Path(folder).resolve()
-    beside = {path.stem for place in (root, (root / entry).parent) for path in place.iterdir() if path != root / entry}
+    places = {root, (root / entry).parent, *(Path(place) for place in sys.path if place.startswith(f"{root}/"))}
+    beside = {path.stem for place in places for path in place.glob("*") if path != root / entry}
     files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in beside}
     return sorted(name for name, file in files.items() if file and not str(file).startswith(f"{root}/"))
 
 
 class Script:
-    def __init__(self, folder: str, entry: str) -> None:
+    def __init__(self, folder: str, source: ModelSource) -> None:
+        entry = source.entry or ""
         self._folder = Path(folder).resolve()
+        self._working_folder = self._folder / source.working_folder
         self._path = self._folder / entry
         self._name = module_name(folder, entry)
         hides_another = self._path.stem.isidentifier() and self._name != self._path.stem
-        for place in dict.fromkeys([str(self._folder), str(self._path.parent)]):
+        # A project's folders are on the path already.
+        for place in () if source.import_paths else dict.fromkeys([str(self._folder), str(self._path.parent)]):
             sys.path[:] = [entry for entry in sys.path if entry != place]
             sys.path.insert(len(sys.path) if hides_another else 0, place)
         sys.argv = [str(self._path)]
@@ -86,7 +91,7 @@ class Script:
 
     def run(self) -> Subject:
         self.forget()
-        os.chdir(self._folder)
+        os.chdir(self._working_folder)
         loader = importlib.machinery.SourceFileLoader(self._name, str(self._path))
         spec = importlib.util.spec_from_file_location(self._name, self._path, loader=loader)
         assert spec is not None

@@ -36,6 +36,7 @@ from ..contract import (
 )
 from ..contract.backends import AS_WRITTEN, runnable
 from ..forking import adopt_orphans, end_descendants, fork
+from ..models.project import enter_project
 from ..shortages import shortage_behind
 from ..tracebacks import text_of, trace_of
 from .frames import with_room
@@ -219,6 +220,8 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
         else:
             # Importing libraries is no more the model's time here than it is in a warm probe.
             _import_ahead(request.model, request.folder, [request.backend])
+        if request.model.import_paths and request.experiment.script is None:
+            enter_project(request.folder, request.model)
         if request.experiment.script is None and request.backend == AS_WRITTEN:
             from ..as_written.cell import ScriptCell
 

@@ -24,6 +24,7 @@ from canitrace.probe.contract import (
 )
 from canitrace.workers.probing.intake import Intake
 from canitrace.workers.probing.limits import POLL_SECONDS, Limits, Watch
+from canitrace.workers.probing.outside import OutsideFiles
 from canitrace.workers.probing.process import START_SECONDS, ProbeProcess, ProbeStartError, StoppedError
 
 _ANSWER_SECONDS = 20.0
@@ -41,6 +42,7 @@ class BatchPlan:
     limits: Limits
     # Those that a script declares, and those that an `auto_map` takes code from.
     repositories: Sequence[Pinned] = ()
+    outside: OutsideFiles = field(default_factory=OutsideFiles)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class CellRun:
     steady: bool = True
     # The script did not bear being run again in its process, so the outcome says nothing.
     needs_run_once: bool = False
+    # The files of which it read a stand-in, so that the outcome says nothing either.
+    lacked: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -94,9 +98,11 @@ class BatchProcess:
             variation.experiment,
             variation.run_once,
         )
-        watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
-        probe.send("run", request=request)
-        ending = self._follow(watch, intake)
+        with plan.outside.lay_out(probe.scratch, probe.spec) as stand_ins:
+            watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
+            probe.send("run", request=request)
+            ending = self._follow(watch, intake)
+            lacked = stand_ins.read()
         disk_ran_short = watch.disk_ran_short()
         if self.usable:
             # Now, as the result cannot be stored on a disk that the cell has filled.
@@ -115,7 +121,7 @@ class BatchProcess:
         steady = not stood_in or endings.would_repeat(endings.outcome_of(ending, Stage.RUN))
         died_loading_again = intake.loaded and intake.stage is Stage.LOAD and outcome.verdict is Verdict.BROKEN
         once = plan.model.kind is ModelKind.SCRIPT and (intake.asks_to_run_once or died_loading_again)
-        return CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once)
+        return CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once, lacked)
 
     def finish(self) -> bool:
         """Ends the batch process. Returns whether the probe can serve another batch."""

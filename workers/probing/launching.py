@@ -3,14 +3,17 @@
 import hashlib
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from canitrace.app.rules.outside import InPlace
 from canitrace.workers import cuda_driver, machine
 from canitrace.workers.children import spawn
 from canitrace.workers.interpreter import Interpreter
-from canitrace.workers.probing.sandbox import DRIVER, INSIDE, Sandbox
+from canitrace.workers.probing import landlock_script
+from canitrace.workers.probing.sandbox import DRIVER, FILES, INSIDE, Sandbox
 
 # Some processors need these for right answers from older OpenBLAS builds. Nothing else of ours is passed on.
 _PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -30,6 +33,15 @@ class ProbeSpec:
     hub_cache: Path
     max_graph_bytes: int
     gpu: machine.Gpu | None = None
+    # A model's large files, which it may read and cannot write.
+    files: tuple[InPlace, ...] = ()
+
+    @property
+    def can_protect_files(self) -> bool:
+        return self.sandbox is not None or landlock_script.is_available()
+
+    def view_of_file(self, file: InPlace) -> Path:
+        return FILES / str(self.files.index(file)) / Path(file.path).name if self.sandbox else Path(file.path)
 
     def view_of(self, scratch: Path) -> Path:
         """Where the probe sees its scratch folder."""
@@ -49,7 +61,11 @@ def launch(spec: ProbeSpec, scratch: Path, events_fd: int, warm: bool) -> subpro
         shown += [interpreter.overlay] if interpreter.overlay else []
         shown += [compiler.path.resolve().parents[1], compiler.path] if (compiler := machine.compiler()) else []
         shown += cuda_driver.toolkit_folders(toolkit) if toolkit else []
-        command = spec.sandbox.wrap(command, scratch, shown, gpu=spec.gpu is not None, driver=driver)
+        files = {spec.view_of_file(file): file.path for file in spec.files}
+        command = spec.sandbox.wrap(command, scratch, shown, gpu=spec.gpu is not None, driver=driver, files=files)
+    elif spec.files:
+        kept = {str(Path(file.path).parent) for file in spec.files}
+        command = [sys.executable, "-I", "-S", landlock_script.__file__, str(scratch), *kept, "--", *command]
     variables = _variables(spec, spec.view_of(scratch)) | ({"CUDA_HOME": str(toolkit)} if toolkit else {})
     if driver:
         folder = DRIVER if spec.sandbox else _folder_of_links(driver, spec.scratch_parent.with_name("drivers"))

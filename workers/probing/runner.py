@@ -5,7 +5,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 
+from canitrace.app.rules.outside import lacking
 from canitrace.probe.contract import Check, CheckStatus, Fault, Outcome, Scenario, Stage, Verdict
 from canitrace.workers.probing.batch import AS_IT_IS, BatchPlan, BatchProcess, CellRun, Variation
 from canitrace.workers.probing.launching import ProbeSpec
@@ -63,7 +65,9 @@ class CellRunner:
         self, pool: ProbePool, spec: ProbeSpec, plan: BatchPlan, cold: bool, should_stop: Callable[[], bool]
     ) -> None:
         self._pool = pool
-        self._spec = spec
+        if plan.outside.to_show and not spec.can_protect_files:
+            plan.outside.stop_linking()
+        self._spec = dataclasses.replace(spec, files=plan.outside.to_show)
         self._plan = plan
         self._cold = cold or not FORK_IS_SAFE
         self._should_stop = should_stop
@@ -73,7 +77,7 @@ class CellRunner:
 
     def run(self, backend: str, scenario: Scenario) -> CellRun:
         first = self._attempt(backend, scenario, cold=self._cold)
-        if first.outcome.verdict is Verdict.ERROR:
+        if first.outcome.verdict is Verdict.ERROR and not first.lacked:
             return self._attempt(backend, scenario, cold=True)
         if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
             return _settle(first, self._attempt(backend, scenario, cold=True))
@@ -108,7 +112,7 @@ class CellRunner:
 
     def _attempt(self, backend: str, scenario: Scenario, cold: bool, variation: Variation = AS_IT_IS) -> CellRun:
         try:
-            run = self._run_cold if cold else self._run_warm
+            run = partial(self._run_with_its_files, self._run_cold if cold else self._run_warm)
             first = run(backend, scenario, variation)
             if not first.needs_run_once:
                 return first
@@ -117,6 +121,21 @@ class CellRunner:
             return CellRun(Outcome(Verdict.ERROR, str(error), fault=Fault.MACHINE))
         except (OSError, RecursionError) as error:
             return CellRun(Outcome(Verdict.ERROR, f"The worker could not run the cell: {error}", fault=Fault.MACHINE))
+
+    def _run_with_its_files(
+        self, run: Callable[[str, Scenario, Variation], CellRun], backend: str, scenario: Scenario, variation: Variation
+    ) -> CellRun:
+        files = self._plan.outside
+        while True:
+            done = run(backend, scenario, variation)
+            if why := files.why_lacking(done.lacked):
+                return CellRun(lacking(why), seconds=done.seconds, lacked=done.lacked)
+            if not files.asks_for_another_run(done.outcome, done.log, done.lacked):
+                return done
+            if self._spec.files and not self._spec.sandbox and not files.to_show:
+                # Landlock may have refused a write that is beside the project, and not in it.
+                self.close()
+                self._spec = dataclasses.replace(self._spec, files=())
 
     def _run_cold(self, backend: str, scenario: Scenario, variation: Variation) -> CellRun:
         probe = ProbeProcess(self._spec, warm=False)

@@ -16,6 +16,7 @@ from canitrace.app.settings import Settings
 # Where the scratch folder appears inside.
 INSIDE = Path("/tmp")
 DRIVER = Path("/nvidia-driver")
+FILES = Path("/files")
 
 # A short list, never "/": a Unix socket under a read-only mount can still be connected to.
 _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu"]
@@ -37,8 +38,12 @@ class Sandbox:
         shown: Iterable[Path],
         gpu: bool = False,
         driver: Mapping[str, Path] | None = None,
+        files: Mapping[Path, str] | None = None,
     ) -> list[str]:
-        """The files of `driver` appear under those names in the folder DRIVER, without the folders that hold them."""
+        """The files of `driver` appear under those names in the folder DRIVER, without the folders that hold them.
+
+        So do `files`, each at the path that is its key.
+        """
         arguments = [self.bubblewrap, "--cap-drop", "ALL", "--new-session", "--die-with-parent", *self._namespaces()]
         arguments += ["--hostname", "sandbox", "--dev", "/dev", "--bind", str(scratch), str(INSIDE)]
         arguments += ["--bind", str(scratch / "shm"), "/dev/shm"]
@@ -48,6 +53,8 @@ class Sandbox:
                 arguments += ["--dev-bind", str(device), str(device)]
         for name, library in (driver or {}).items():
             arguments += ["--ro-bind-try", str(library), str(DRIVER / name)]
+        for inside, file in (files or {}).items():
+            arguments += ["--ro-bind-try", file, str(inside)]
         mounts, masks = self._mounts([*map(Path, _SYSTEM), *shown])
         arguments += mounts
         # Only the scratch folder stays writable, so that wiping it leaves a cell nothing of the one before.

@@ -40,6 +40,10 @@ class Scratch:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
+    def copy(self, name: str, original: Path) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        self._given_bytes += shutil.copyfile(original, self.path / name).stat().st_size
+
     def link(self, name: str, target: Path) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).symlink_to(target)

@@ -10,16 +10,15 @@ from pathlib import PurePosixPath
 
 from packaging.utils import canonicalize_name
 
-from canitrace.app.rules.diagnosis.embedding import LOADER, MAIN, bytes_literal, embed
+from canitrace.app.rules.diagnosis.embedding import LOADER, MAIN, Project, bytes_literal, embed
 from canitrace.app.rules.labels import without_build
-from canitrace.app.rules.requirements import requirement_name
+from canitrace.app.rules.requirements import PACKAGE_OF, requirement_name
 from canitrace.app.rules.scripts import imports_in
 from canitrace.app.rules.text import one_line
 from canitrace.probe.contract import LENDER, ModelKind, ModelSource, Repro
 from canitrace.probe.contract.backends import row_of
 
 _PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
-_PACKAGE_OF = {"PIL": "pillow", "yaml": "pyyaml", "sklearn": "scikit-learn", "cv2": "opencv-python"}
 _EAGER_ONLY = "def reproduce():\n    args, kwargs = inputs()\n    model(*args, **kwargs)"
 _AS_IT_IS = "def reproduce():\n    run_script()"
 _NO_EXIT_WITH_0 = """\
@@ -45,6 +44,7 @@ class Subject:
     # By repository, for code that a hub model's `auto_map` takes from one.
     code_commits: Mapping[str, str] = field(default_factory=dict)
     backend: str = ""
+    project: Project | None = None
 
 
 def assemble(subject: Subject, repro: Repro | None, about: Sequence[str], *, error_type: str = "") -> str:
@@ -63,7 +63,7 @@ def assemble(subject: Subject, repro: Repro | None, about: Sequence[str], *, err
         elif repro.model:
             files, entry = {**files, LENDER: repro.model.encode()}, LENDER
         repro = replace(repro, module=repro.module or likely)
-        blocks = [embed(files, subject.unread, entry, repro, imported, likely)]
+        blocks = [embed(files, subject.unread, entry, repro, imported, likely, subject.project)]
     else:
         blocks, steps = [(repro.model or _unshrunk(subject)).strip("\n"), repro.setup], ["reproduce()"]
         imported = imports_in(blocks[0])
@@ -98,7 +98,7 @@ def _text_of(content: bytes) -> str:
 def _likely_module(entry: str, packages: Mapping[str, str]) -> str:
     """Where no cell has said what it called the script. That must not hide another module."""
     name = re.sub(r"\W", "_", PurePosixPath(entry).stem)
-    is_taken = name in sys.stdlib_module_names or name in _PACKAGE_OF or name in ("functorch", "torchgen")
+    is_taken = name in sys.stdlib_module_names or name in PACKAGE_OF or name in ("functorch", "torchgen")
     is_taken |= canonicalize_name(name) in set(map(canonicalize_name, packages))
     return name if name.isidentifier() and not is_taken else f"script_{name}"
 
@@ -133,7 +133,7 @@ def _main(repro: Repro, steps: list[str]) -> str:
 def _pins(subject: Subject, imported: set[str], notes: list[str]) -> list[str]:
     """Only what the script needs: uv then finds the rest as these ask for it."""
     installed = {str(canonicalize_name(name)): version for name, version in subject.packages.items()}
-    wanted = ["torch", *sorted(_PACKAGE_OF.get(name, name) for name in imported - sys.stdlib_module_names), "numpy"]
+    wanted = ["torch", *sorted(PACKAGE_OF.get(name, name) for name in imported - sys.stdlib_module_names), "numpy"]
     if backend := row_of(subject.backend):
         wanted += backend.packages
     wheels = [text for text in subject.requirements if text.startswith("wheel:")]

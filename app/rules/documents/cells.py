@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from canitrace.app.errors import BadInputError
-from canitrace.app.rules.requirements import parse_requirement
+from canitrace.app.rules.requirements import FOLLOW_TORCH, parse_requirement
 from canitrace.app.rules.scripts import COMMENT_STRING_OR_BRACKET
 from canitrace.app.rules.text import one_line
 
@@ -42,8 +42,6 @@ _TAKES_A_VALUE = re.compile(
     r"|src|proxy|trusted-host|(no|only)-binary|progress-bar|upgrade-strategy|root-user-action|platform|timeout|retries"
     r"|python(-version)?|cache-dir|log|cert|config-settings|(global|install)-option|use-\w+|torch-backend)"
 )
-# Each of their releases goes with one of torch, which the column decides.
-_FOLLOW_TORCH = ("torchvision", "torchaudio", "torchtext", "triton")
 _TOOLS = ("pip", "uv", "wheel")
 _SECRETS = re.compile(r"(?<=://)[^/\s@]++@|(?<=[?&]token=)[^\s&]+|\bhf_\w{20,}")
 _FUTURE = re.compile(r"from\s+__future__\s+import\s[\s(]*([\w\s,]+)")
@@ -121,7 +119,7 @@ class Reader:
                 passed_over.append(word)
                 continue
             if requirement.name not in _TOOLS:
-                follows = requirement.name in _FOLLOW_TORCH
+                follows = requirement.name in FOLLOW_TORCH
                 self.requirements[requirement.name] = requirement.name if follows else str(requirement)
                 taken.append(requirement.name)
         columns = [name for name in taken if name in ("torch", "transformers")]

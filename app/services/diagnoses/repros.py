@@ -9,6 +9,7 @@ from canitrace.app.rules.diagnosis.embedding import MOST_EMBEDDED_BYTES
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.labels import way_of
 from canitrace.app.services import diagnoses, models
+from canitrace.app.services.diagnoses import project_files
 from canitrace.app.services.models.hub import Pinned
 from canitrace.app.store import blobs
 from canitrace.app.store.tables.diagnoses import Diagnosis
@@ -23,6 +24,21 @@ _MOST_READ_BYTES = 10_000_000
 
 def subject_of(session: Session, result: Result) -> repros.Subject:
     revision, setup = result.revision, result.setup
+    source, project = models.source_of(revision), None
+    if source.import_paths:
+        files, unread, project = project_files.used_by_script(session, revision)
+    else:
+        files, unread = _files(session, revision)
+    environment = session.get_one(Environment, result.environment_id)
+    # Every managed environment has transformers, which a script that does not import it has no use for.
+    extras = [text for text in environment.requirements if not text.startswith("transformers")]
+    code = {each.repository: each.commit for each in map(Pinned.parse, revision.repositories) if each.code_only}
+    needs = setup.python, setup.packages, [*revision.requirements, *extras]
+    return repros.Subject(source, files, *needs, unread, code, result.backend, project)
+
+
+def _files(session: Session, revision: Revision) -> tuple[dict[str, bytes], list[str]]:
+    """And the names of the others."""
     source, sizes = models.source_of(revision), _stored_sizes(session, revision)
     # Weights may be hundreds of megabytes. The code is still read, for the packages that it imports.
     is_small = sum(sizes.values()) <= MOST_EMBEDDED_BYTES
@@ -31,13 +47,8 @@ def subject_of(session: Session, result: Result) -> repros.Subject:
     for name in (name for name in sizes if name != source.entry and (is_small or name.endswith(".py"))):
         if (content := blobs.get_if_small(session, revision.files[name], room)) is not None:
             files[name], room = content, room - len(content)
-    environment = session.get_one(Environment, result.environment_id)
-    # Every managed environment has transformers, which a script that does not import it has no use for.
-    extras = [text for text in environment.requirements if not text.startswith("transformers")]
-    unread = sorted(sizes.keys() - files.keys())
-    code = {each.repository: each.commit for each in map(Pinned.parse, revision.repositories) if each.code_only}
-    requirements = [*revision.requirements, *extras]
-    return repros.Subject(source, files, setup.python, setup.packages, requirements, unread, code, result.backend)
+    outside = models.as_outside(revision.outside)
+    return files, sorted({*sizes, *outside.in_place, *outside.uploaded} - files.keys())
 
 
 def _stored_sizes(session: Session, revision: Revision) -> dict[str, int]:

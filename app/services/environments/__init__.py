@@ -10,7 +10,7 @@ from packaging.version import Version
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, NotFoundError, UnavailableError, unknown
-from canitrace.app.rules.specs import EXAMPLES, Spec, SpecKind, check_track_name, parse_spec
+from canitrace.app.rules.specs import EXAMPLES, Spec, SpecKind, check_track_name, is_here, parse_spec
 from canitrace.app.services.environments import adopted, interpreters, stored
 from canitrace.app.services.environments.commands import Commands
 from canitrace.app.services.environments.resolution import Pair, look_up_pair, spelled_pair
@@ -163,6 +163,8 @@ def _track_named(session: Session, name: str) -> Track | None:
 
 
 def _no_such_track(session: Session, name: str, advice: str = "") -> NotFoundError:
+    if advice and is_here(name):
+        return NotFoundError(f"`here` is only for a command that runs where the project is.{advice}")
     names = dict.fromkeys([*tracks(session), *(["latest", "nightly"] if advice else [])])
     return NotFoundError(f"{unknown('environment', name, names)}{advice}")
 

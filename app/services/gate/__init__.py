@@ -1,8 +1,8 @@
 """The gate for CI: judges a job's results, against a baseline if there is one, and writes the files asked for."""
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from canitrace.app.errors import BadInputError
@@ -12,7 +12,7 @@ from canitrace.app.rules.baselines import Entry, Standing
 from canitrace.app.rules.changes import ChangeKind
 from canitrace.app.services.gate import reports
 from canitrace.app.services.gate.reports import Case, Report
-from canitrace.app.services.models.arguments import read_file
+from canitrace.app.services.projects import read_file
 from canitrace.app.services.results import ResultView
 from canitrace.probe.contract import Verdict
 
@@ -25,6 +25,8 @@ class GateFiles:
     update: bool
     junit: Path | None
     summary: Path | None
+    # What the baseline calls an interpreter, where that is not its path from the working folder.
+    environment_names: Mapping[str, str] = field(default_factory=dict)
 
 
 class Gate:
@@ -50,7 +52,7 @@ class Gate:
         if self.files.baseline:
             cells = self._held_to_baseline(results, confirm)
         else:
-            cells = [(Standing(None, _entry(result), None), result) for result in results]
+            cells = [(Standing(None, self._entry(result), None), result) for result in results]
         readings = [(result.model, self._reading(standing)) for standing, result in cells]
         readings += [(gap.model or "", all_clear.NOT_RUN) for gap in not_run]
         columns = [*(result.environment for _, result in cells), *(gap.environment for gap in not_run)]
@@ -61,7 +63,7 @@ class Gate:
         return Report(found.answer, cases, not_run, against_baseline=self.files.baseline is not None)
 
     def _held_to_baseline(self, results: Sequence[ResultView], confirm: Confirm) -> list[tuple[Standing, ResultView]]:
-        now = [_entry(result) for result in results]
+        now = [self._entry(result) for result in results]
         found = baselines.standings(self._baseline, now)
         if now and not self.files.update and not any(each.before for each in found):
             raise BadInputError(
@@ -69,9 +71,12 @@ class Gate:
                 "Give the models, --env and --backend that it was made with, or add --update-baseline."
             )
         regressed = [r.id for r, each in zip(results, found, strict=True) if each.kind is ChangeKind.REGRESSED]
-        again = {_entry(result).key: result for result in (confirm(regressed) if regressed else ())}
-        found = baselines.standings(self._baseline, now, [_entry(result) for result in again.values()])
+        again = {self._entry(result).key: result for result in (confirm(regressed) if regressed else ())}
+        found = baselines.standings(self._baseline, now, [self._entry(result) for result in again.values()])
         return [(each, again.get(each.after.key, result)) for each, result in zip(found, results, strict=True)]
+
+    def _entry(self, result: ResultView) -> Entry:
+        return _entry_of(result, self.files.environment_names)
 
     def _reading(self, standing: Standing) -> Reading:
         after, known = standing.after, standing.before.side if standing.before else None
@@ -99,11 +104,11 @@ class Gate:
         return self.files.update and any(case.standing.after.side.is_answer for case in report.cases)
 
 
-def _entry(result: ResultView) -> Entry:
+def _entry_of(result: ResultView, names: Mapping[str, str]) -> Entry:
     raised = result.verdict in (Verdict.FAIL, Verdict.BROKEN)
     return Entry(
         **result.model_dump(include={"model", "backend", "scenario", "device", "verdict", "torch", "transformers"}),
-        environment=_as_in_any_checkout(result.environment or ""),
+        environment=names.get(result.environment or "") or _as_in_any_checkout(result.environment or ""),
         fault=result.fault,
         error=result.summary if raised else None,
         breaks=len(result.breaks) if result.verdict is Verdict.PARTIAL else 0,

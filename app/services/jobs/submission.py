@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, RemovedError, named_in_a_request
 from canitrace.app.rules.requirements import requirement_name
-from canitrace.app.services import environments, models, queue, suites
+from canitrace.app.services import environments, models, queue, suites, uploads
 from canitrace.app.services.jobs import job_rows, limits
 from canitrace.app.services.jobs.job_rows import LaneKey, Needs, Way
 from canitrace.app.services.jobs.requests import JobRequest
@@ -19,6 +19,7 @@ from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.drafting import Room, check_names, draft_model
 from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.services.tokens import LOCAL_ADMIN, Actor
+from canitrace.app.services.uploads import receiving
 from canitrace.app.settings import Settings
 from canitrace.app.store import locks
 from canitrace.app.store.blobs import digest_of
@@ -178,7 +179,7 @@ def _drafts_for(
     database: Database, settings: Settings, actor: Actor, request: ModelRequest, room: Room
 ) -> Iterator[Draft]:
     if request.suite is None:
-        yield draft_model(request, settings, actor, room)
+        yield draft_model(_with_large_files(database, settings, actor, request), settings, actor, room)
     elif request.suite in ("examples", "popular"):
         shared = {"requirements": request.requirements, "archive": request.archive if request.requirements else None}
         for member in suites.examples() if request.suite == "examples" else suites.popular():
@@ -189,6 +190,16 @@ def _drafts_for(
         with database.read() as session:
             drafts = suites.own_drafts(session, request.suite)
         yield from drafts
+
+
+def _with_large_files(database: Database, settings: Settings, actor: Actor, request: ModelRequest) -> ModelRequest:
+    if settings.clustered and (on_disk := request.on_disk):
+        stored = {name: receiving.store_file(database, settings, actor, on_disk.files[name]) for name in on_disk.named}
+        request = request.as_uploaded(stored)
+    if request.large_files:
+        with database.write() as session:
+            uploads.use(session, actor, request.large_files)
+    return request
 
 
 def _title(selection: Selection) -> str:

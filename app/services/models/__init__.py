@@ -11,11 +11,13 @@ from sqlalchemy.orm import Mapped, Session
 
 from canitrace.app.errors import BadInputError, NotFoundError, RemovedError
 from canitrace.app.rules.chunks import in_parts
+from canitrace.app.rules.outside import Outside
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.requests import prefixed
 from canitrace.app.services.tokens import Actor
 from canitrace.app.store import blobs, locks
 from canitrace.app.store.database import upsert
+from canitrace.app.store.in_place import is_unchanged
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.tokens import Token
 from canitrace.probe.contract import ModelSource
@@ -23,6 +25,7 @@ from canitrace.probe.contract import ModelSource
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
 IS_AS_WRITTEN = Revision.source["as_written"].as_boolean()
 _SOURCE = TypeAdapter(ModelSource)
+_OUTSIDE = TypeAdapter(Outside)
 _STANDING = (Model.id, Model.name, Model.current_digest, Model.owner_id, Model.shared)
 
 
@@ -128,6 +131,7 @@ def _make_current(session: Session, drafts: dict[str, Draft], actor: Actor) -> N
             "requirements": draft.requirements,
             "repositories": draft.repositories,
             "author": actor.name,
+            "outside": dataclasses.asdict(draft.outside) if draft.outside else None,
         }
         for name, draft in drafts.items()
     ]
@@ -138,9 +142,19 @@ def source_of(revision: Revision) -> ModelSource:
     return _SOURCE.validate_python(revision.source)
 
 
+def as_outside(stored: dict[str, Any] | None) -> Outside:
+    return _OUTSIDE.validate_python(stored or {})
+
+
+def outdated(session: Session, which: ColumnElement[bool]) -> list[int]:
+    """The revisions of which a file that is read in place has changed, or is not on this machine."""
+    rows = session.execute(select(Revision.id, Revision.outside).where(Revision.outside.is_not(None), which))
+    return [row.id for row in rows if not all(map(is_unchanged, as_outside(row.outside).in_place.values()))]
+
+
 def draft_of(session: Session, revision: Revision) -> Draft:
     files = {name: blobs.get(session, digest) for name, digest in revision.files.items()}
-    return dataclasses.replace(outline_of(revision), files=files)
+    return dataclasses.replace(outline_of(revision), files=files, outside=as_outside(revision.outside))
 
 
 def outline_of(revision: Revision) -> Draft:

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from canitrace.app.rules.outside import Outside
 from canitrace.app.store.blobs import digest_of
 from canitrace.probe.contract import ModelKind, ModelSource
 
@@ -27,6 +28,7 @@ class Draft:
     revision_id: int | None = None
     # Set with it, so that the files need not be read.
     stored_digest: str | None = None
+    outside: Outside = field(default_factory=Outside)
 
     @property
     def runs_user_code(self) -> bool:
@@ -47,4 +49,5 @@ class Draft:
         # Unset options are left out, so that adding one to ModelSource does not make every model a new revision.
         given = dataclasses.asdict(self.source)
         source = {name: value for name, value in given.items() if value and value != getattr(ModelSource, name, None)}
-        return digest_of(json.dumps([source, self.file_digests, self.requirements, self.repositories]).encode())
+        parts = [source, self.file_digests, self.requirements, self.repositories]
+        return digest_of(json.dumps([*parts, dataclasses.asdict(self.outside)] if self.outside else parts).encode())

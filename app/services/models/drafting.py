@@ -13,11 +13,11 @@ from canitrace.app.rules import archives, documents, scripts
 from canitrace.app.rules.architectures import Named, respelled
 from canitrace.app.rules.configs import parse_config
 from canitrace.app.rules.hub import parse_hub_id
-from canitrace.app.rules.requirements import parse_requirements, requirement_name
+from canitrace.app.rules.requirements import SET_BY_ENVIRONMENT, parse_requirements, requirement_name
 from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.text import is_plain_line
 from canitrace.app.services.environments import architectures
-from canitrace.app.services.models import hub
+from canitrace.app.services.models import hub, placing
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.tokens import Actor
@@ -27,8 +27,6 @@ from canitrace.app.store.database import Database
 from canitrace.probe.contract import ModelKind, ModelSource
 
 _WORD = re.compile(r"[\w.-]{1,100}", re.ASCII)
-# The column decides these, whatever a script's header asks for.
-_SET_BY_ENVIRONMENT = ("torch", "transformers")
 # What a draft keeps of a file beside its name and content.
 _BYTES_FOR_A_FILE = 200
 
@@ -40,11 +38,16 @@ class Room:
         self._limit_mb = settings.max_local_mb if actor.token_id is None else settings.max_request_mb
         self._left = int(self._limit_mb * 1e6)
         self._unpacked: dict[str, dict[str, bytes]] = {}
+        self._last: str | None = None
 
-    def unpack(self, encoded: str | None) -> dict[str, bytes]:
+    def unpack(self, encoded: str | None, as_before: bool = False) -> dict[str, bytes]:
         """Models that come with the same archive share its contents."""
+        if as_before and (encoded or not self._last):
+            raise BadInputError("`same_archive` is for a model with no `archive`, after one that has.")
+        encoded = self._last if as_before else encoded
         if not encoded:
             return {}
+        self._last = encoded
         if encoded not in self._unpacked:
             self._unpacked[encoded] = archives.unpack(_from_base64(encoded), int(self._limit_mb * 1e6), self._left)
             self.take(sum(map(len, self._unpacked[encoded].values())))
@@ -61,7 +64,7 @@ class Room:
 
 def draft_model(request: ModelRequest, settings: Settings, actor: Actor, room: Room | None = None) -> Draft:
     room = room or Room(settings, actor)
-    files = room.unpack(request.archive)
+    files = room.unpack(request.archive, request.same_archive)
     if request.script is not None:
         draft = _script(request, files, settings, actor)
     elif request.config is not None:
@@ -91,9 +94,12 @@ def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, 
     name = _name(request.name)
     script = read_script(request, settings)
     text = script.text
-    entry = _entry(documents.stem_of(name) if script.source.origin else name, text, files)
+    outside = placing.outside_of(request, actor)
+    stem = placing.script_stem(request) or _stem(documents.stem_of(name) if script.source.origin else name)
+    entry = _entry(stem, text, files, placing.names_in(outside))
     check_size(len(text.encode(errors="replace")), entry, settings)
-    source = dataclasses.replace(script.source, entry=entry, as_written=is_as_written(text, entry, files))
+    source = placing.placed(request, dataclasses.replace(script.source, entry=entry))
+    source = dataclasses.replace(source, as_written=is_as_written(text, entry, placing.as_imported(source, files)))
     if request.max_calls is not None:
         if not source.as_written:
             raise BadInputError(f"{entry} defines `model` and `inputs()`. `max_calls` {FOR_SCRIPTS_AS_WRITTEN}.")
@@ -102,12 +108,13 @@ def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, 
     declared = [hub.pin(*parse_hub_id(text), use_token=actor.is_admin) for text in header.repositories]
     repositories = map(str, [*declared, *hub.pin_script_code(declared, use_token=actor.is_admin)])
     files = {path: content for path, content in files.items() if not path.endswith(".whl")} | {entry: text.encode()}
-    archives.check_no_clashes(files)
-    return Draft(name, source, files, [*header.requirements, *script.requirements], sorted(set(repositories)))
+    placing.check_no_clashes(files, outside)
+    requirements = [*header.requirements, *script.requirements]
+    return Draft(name, source, files, requirements, sorted(set(repositories)), outside=outside)
 
 
 def read_script(request: ModelRequest, settings: Settings) -> documents.Script:
-    text, name = request.script or "", request.name or "script"
+    text, name = request.script or "", request.project.script if request.project else request.name or "script"
     kind = request.format or documents.format_of(text)
     if kind is documents.Format.MARKDOWN:
         check_size(len(text), name, settings)
@@ -168,7 +175,7 @@ def _with_requirements(draft: Draft, texts: list[str], files: dict[str, bytes]) 
     named = [text for text in texts if not text.strip().endswith(".whl")]
     uploaded = [f"wheel:{digest_of(files[name])}/{PurePosixPath(name).name}" for name in wheel_names]
     parsed = parse_requirements([*named, *uploaded])
-    requirements = [text for text in parsed if requirement_name(text) not in _SET_BY_ENVIRONMENT]
+    requirements = [text for text in parsed if requirement_name(text) not in SET_BY_ENVIRONMENT]
     return dataclasses.replace(draft, requirements=requirements, wheels=[files[name] for name in wheel_names])
 
 
@@ -179,10 +186,13 @@ def _from_base64(encoded: str) -> bytes:
         raise BadInputError(f"`archive` is not valid base64: {error}") from error
 
 
-def _entry(name: str, text: str, files: dict[str, bytes]) -> str:
-    """The script's file, which is called after the model unless one of its modules already is."""
-    stem = re.sub(r"[^\w.-]", "_", name.removesuffix(".py"))[:60].lstrip(".") or "script"
-    while (content := files.get(f"{stem}.py")) is not None and not _is_saved_as(text, content):
+def _stem(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name.removesuffix(".py"))[:60].lstrip(".") or "script"
+
+
+def _entry(stem: str, text: str, files: dict[str, bytes], others: Sequence[str]) -> str:
+    """The script's file, which has that stem unless one of its modules already does."""
+    while f"{stem}.py" in others or (f"{stem}.py" in files and not _is_saved_as(text, files[f"{stem}.py"])):
         stem += "_"
     return f"{stem}.py"
 

@@ -3,9 +3,10 @@
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from canitrace.app.rules.documents import Format, without_outputs
+from canitrace.app.services.models.carried import CarriesFiles
 from canitrace.probe.contract import MAX_CALLS
 
 # The field of a ModelRequest that each stands for, as in `arch:qwen3`.
@@ -14,7 +15,7 @@ MOST_CALLS = 10_000
 FOR_SCRIPTS_AS_WRITTEN = "is only for a script that is run as it is written"
 
 
-class ModelRequest(BaseModel):
+class ModelRequest(CarriesFiles):
     """Exactly one of `script`, `config`, `architecture`, `hub` and `suite`."""
 
     model_config = ConfigDict(extra="forbid")
@@ -75,6 +76,7 @@ class ModelRequest(BaseModel):
             "remote_code": ("hub",),
             "format": ("script",),
             "max_calls": ("script",),
+            **dict.fromkeys(("project", "large_files", "unsent", "incomplete"), ("script",)),
         }
         for option, kinds in applies_to.items():
             if getattr(self, option) and given[0] not in kinds:

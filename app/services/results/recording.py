@@ -15,13 +15,14 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    true,
     update,
 )
 from sqlalchemy.orm import Session
 
 from canitrace.app.rules.causes import cause_key
 from canitrace.app.rules.endings import would_repeat
-from canitrace.app.services import diagnoses, queue
+from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.queue import PENDING, Claim
 from canitrace.app.store import graphs
 from canitrace.app.store.blobs import digest_of
@@ -29,6 +30,7 @@ from canitrace.app.store.database import upsert
 from canitrace.app.store.graphs import PackedGraph
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, BatchState, Cell, Lane
+from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setup
 from canitrace.probe.contract import NO_ANSWER, Device, Fault, Outcome
 
@@ -129,12 +131,15 @@ def reuse_for_lane(session: Session, lane: Lane, setup_id: int) -> None:
 def _reuse(session: Session, lane: Lane, setup_id: int, cells: ColumnElement[bool]) -> int:
     if lane.job.fresh:
         return 0
+    of_revision = select(Batch.id).join(Cell, Cell.batch_id == Batch.id).where(Batch.revision_id == Revision.id, cells)
+    outdated = models.outdated(session, of_revision.correlate(Revision).exists())
     # Only the newest run counts: if that one may not be reused, an older answer is in doubt too.
     newest = (
         select(case((Result.reusable, Result.id)))
         .join(Batch, Batch.revision_id == Result.revision_id)
         .where(Batch.id == Cell.batch_id, Result.setup_id == setup_id)
         .where(Result.backend == Cell.backend, Result.scenario == Cell.scenario, Result.tight_limit.is_(None))
+        .where(Result.revision_id.not_in(outdated) if outdated else true())
         .order_by(Result.id.desc())
         .limit(1)
         .scalar_subquery()

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from canitrace.app.rules.chunks import in_parts
 from canitrace.app.services.jobs import job_cells, tallies
 from canitrace.app.services.results.observations import OBSERVED, observation
+from canitrace.app.services.retention import large_files
 from canitrace.app.store import graphs, locks
 from canitrace.app.store.database import Database
 from canitrace.app.store.tables.base import Base, now
@@ -24,18 +25,20 @@ class Pruned:
     results: int
     graphs: int
     jobs: int
+    files: int = 0
 
 
 def prune(database: Database, days: float) -> Pruned:
     cutoff = now() - timedelta(days=days)
     jobs = _prune_sweep_jobs(database, cutoff)
     results = _prune_results(database, cutoff)
+    files = large_files.prune(database, cutoff)
     with database.write() as session:
         quiet = ~exists().where(Change.run_id == Run.id) & ~exists().where(Delivery.run_id == Run.id)
         session.execute(delete(Run).where(_is_old_run(cutoff), Run.job_id.is_(None), quiet))
         stored = _graph_count(session)
         graphs.remove_unused(session)
-        return Pruned(results, max(stored - _graph_count(session), 0), jobs)
+        return Pruned(results, max(stored - _graph_count(session), 0), jobs, files)
 
 
 def _prune_results(database: Database, cutoff: datetime) -> int:

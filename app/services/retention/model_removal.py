@@ -13,6 +13,7 @@ from canitrace.app.rules.text import counted
 from canitrace.app.services import models, queue
 from canitrace.app.services.jobs import job_cells
 from canitrace.app.services.models.requests import PREFIXES
+from canitrace.app.services.retention import large_files
 from canitrace.app.services.tokens import Actor
 from canitrace.app.store import graphs
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
@@ -112,8 +113,11 @@ def remove(session: Session, actor: Actor, id_or_name: int | str) -> None:
     session.connection().execute(update(Job).where(Job.id.in_(job_ids)).values(problem=why))
     job_cells.keep_as_past(session, its_batches, why)
     its_blobs = _blobs_held(session, Revision.model_id == model.id)
+    its_uploads = large_files.named_by(session, Revision.model_id == model.id)
+    owner = models.owner_name(session, model.owner_id) or ""
     session.execute(delete(Model).where(Model.id == model.id))
     _remove_blobs(session, its_blobs)
+    large_files.remove_unnamed(session, its_uploads, owner)
     graphs.remove_unused(session)
 
 

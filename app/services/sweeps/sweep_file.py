@@ -9,8 +9,9 @@ from canitrace.app.rules import invalid_fields
 from canitrace.app.rules.hub import is_hub_url
 from canitrace.app.rules.saved_text import parse_toml
 from canitrace.app.rules.text import one_line
-from canitrace.app.services.models.arguments import ModelOptions, model_requests, read_file
+from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.models.requests import prefixed
+from canitrace.app.services.projects import read_file
 from canitrace.app.services.sweeps.requests import SweepRequest
 from canitrace.app.settings import Settings
 
@@ -51,7 +52,8 @@ def _model(entry: Any, folder: Path, settings: Settings) -> Any:
     if not isinstance(entry, str):
         return entry
     named = prefixed(entry) or entry.startswith("~") or is_hub_url(entry)
-    return model_requests([entry if named else str(folder / entry)], ModelOptions(), settings)[0]
+    options = ModelOptions(packs_large_files=True)
+    return model_requests([entry if named else str(folder / entry)], options, settings)[0].with_on_disk(None)
 
 
 def _environment(entry: Any, folder: Path, where: str) -> Any:

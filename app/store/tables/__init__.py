@@ -9,6 +9,7 @@ from canitrace.app.store.tables import (
     results,
     sweeps,
     tokens,
+    uploads,
     workers,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "results",
     "sweeps",
     "tokens",
+    "uploads",
     "workers",
 ]

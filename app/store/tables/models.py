@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, UniqueConstraint, false
+from sqlalchemy import JSON, ForeignKey, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from canitrace.app.store.tables.base import NEVER_REUSE_IDS, Base, now
@@ -54,6 +54,8 @@ class Revision(Base):
     # The name of whoever sent them first, if that is known.
     author: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
+    # The fields of rules.outside.Outside, if it has any such files.
+    outside: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
 
     model: Mapped[Model] = relationship(lazy="joined", innerjoin=True)
 

@@ -16,6 +16,7 @@ from canitrace.app.web.api import (
     suites,
     sweeps,
     tokens,
+    uploads,
     workers,
 )
 from canitrace.app.web.auth import READER_REQUIRED
@@ -30,6 +31,7 @@ for module in (
     graphs,
     causes,
     models,
+    uploads,
     suites,
     sweeps,
     compare,

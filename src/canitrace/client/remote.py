@@ -1,9 +1,12 @@
 """Jobs, sweeps and repros on a server, through its REST API."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -12,13 +15,19 @@ from canitrace.app.errors import BadInputError, NotSignedInError, UnavailableErr
 from canitrace.app.rules.all_clear import Gap
 from canitrace.app.services.jobs import JobView
 from canitrace.app.services.jobs.requests import JobRequest
+from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.services.results import ResultView
 from canitrace.app.services.sweeps.requests import SweepRequest
+from canitrace.app.services.uploads.receiving import digest_of_file
 from canitrace.app.settings import Settings
 
 # A job outlives a restart of the server or its database, so waiting for it should too.
 _OUTAGE_SECONDS = 120
 _TIMEOUT = httpx.Timeout(120, connect=10)
+_CHUNK_BYTES = 1 << 20
+_MOST_NAMED = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,39 @@ class RemoteJob:
 @contextmanager
 def remote_job(settings: Settings, server: str, request: JobRequest) -> Iterator[RemoteJob]:
     with _connect(settings, server) as client:
-        body = request.model_dump_json(exclude_defaults=True)
+        sent = request.model_copy(update={"models": list(_as_sent(client, request.models))})
+        body = sent.model_dump_json(exclude_defaults=True)
         yield RemoteJob(client, _call(client, "POST", "jobs", content=body)["id"])
+
+
+def _as_sent(client: httpx.Client, models: Sequence[ModelRequest]) -> Iterator[ModelRequest]:
+    """With their named large files uploaded, and a project's archive only once."""
+    on_disk = [model.on_disk for model in models if model.on_disk]
+    if unsent := list(dict.fromkeys(name for each in on_disk for name in each.large_unsent)):
+        more = f" and {len(unsent) - _MOST_NAMED:,} more" * (len(unsent) > _MOST_NAMED)
+        log.warning("Large files are sent only with --include. Left out: %s%s.", ", ".join(unsent[:_MOST_NAMED]), more)
+    paths = dict.fromkeys(each.files[name] for each in on_disk for name in each.named)
+    digests, last = {path: _upload(client, path) for path in paths}, None
+    for model in models:
+        if files := model.on_disk:
+            model = model.as_uploaded({name: digests[files.files[name]] for name in files.named})
+        is_repeated = model.project is not None and model.archive is not None and model.archive == last
+        yield model.model_copy(update={"archive": None, "same_archive": True}) if is_repeated else model
+        last = model.archive or last
+
+
+def _upload(client: httpx.Client, path: Path) -> str:
+    digest = digest_of_file(path)
+    with suppress(BadInputError):
+        return str(_call(client, "GET", f"files/{digest}")["digest"])
+    with path.open("rb") as file:
+        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(path.stat().st_size)}
+        options = {"content": iter(partial(file.read, _CHUNK_BYTES), b""), "headers": headers}
+        try:
+            _answer(client, "PUT", f"files/{digest}", lambda _: None, options)
+        except (BadInputError, UnavailableError) as error:
+            raise type(error)(f"Cannot send {path}. {error}") from error
+    return digest
 
 
 def apply_sweeps(settings: Settings, server: str, requests: Sequence[SweepRequest]) -> None:

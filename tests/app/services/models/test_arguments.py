@@ -1,7 +1,8 @@
 import pytest
 
 from canitrace.app.errors import TooLargeError
-from canitrace.app.services.models.arguments import ModelOptions, model_requests, project_files
+from canitrace.app.services.models.arguments import ModelOptions, model_requests
+from canitrace.app.services.projects.bundles import Bundler
 from canitrace.app.settings import Settings
 
 
@@ -9,6 +10,10 @@ def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+
+
+def project_files(script, includes, max_bytes):
+    return Bundler(includes, [], max_bytes).of_file(script, script.read_text()).packed
 
 
 def test_only_what_a_script_imports_from_its_folder_goes_with_it(tmp_path):

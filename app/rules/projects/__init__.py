@@ -1,0 +1,1 @@
+"""What a pyproject.toml declares, and what a script shows of its project."""
