@@ -130,7 +130,7 @@ def main():
     groups = [("named", options.names, "100%")]
     if not options.names:
         share = slice(options.start, None, options.every)
-        groups = [("popular", popular()[share], "100%"), ("AutoModel", hf.list_architectures()[share], "92%")]
+        groups = [("popular", popular()[share], "100%"), ("AutoModel", hf.list_architectures()[share], "98%")]
     print(f"torch {torch.__version__}, transformers {transformers.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         path = options.results or Path(folder, "results.jsonl")

@@ -20,7 +20,7 @@ from canitrace.probe.contract import Scenario
 
 
 def bisect(
-    model: Annotated[str, typer.Argument(help="A script, a config, arch:NAME or hub:ID.", show_default=False)],
+    model: Annotated[str, typer.Argument(help="A script, a config, or a name as for check.", show_default=False)],
     backend: Annotated[str, typer.Option(metavar="B", help=BACKEND_HELP)],
     first: Annotated[str, typer.Option("--from", metavar="VERSION", help="2.3.0, or 2.3 for its last patch release.")],
     last: Annotated[str, typer.Option("--to", metavar="VERSION", help="The same, or latest.")],

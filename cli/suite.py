@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from canitrace.app.libraries import NAMED
 from canitrace.app.rules.text import counted
 from canitrace.app.services import suites
 from canitrace.app.services.jobs import submission
@@ -32,7 +33,10 @@ def list_suites(as_json: AsJson = False) -> None:
     rows = table("Suite", "Models")
     for suite in found:
         everything = suite.name == suites.EVERY_ARCHITECTURE
-        rows.add_row(suite.name, "every architecture of an environment" if everything else ", ".join(suite.models))
+        members = ", ".join(suite.models)
+        if suite.built_in and suite.name in NAMED:
+            members = f"{counted(len(suite.models), 'model')}, which --json lists"
+        rows.add_row(suite.name, "every architecture of an environment" if everything else members)
     show(rows)
 
 

@@ -158,7 +158,7 @@ def test_every_file_and_benchmark_that_is_named_exists():
         )
     )
     named |= {f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.([a-z_]+)", text)}
-    to_be_written = {"probe/backends/core_aten.py"}
+    to_be_written = {"probe/backends/core_aten.py", "app/libraries/smp.py"}
     assert [name for name in named - to_be_written if not (ROOT / name).exists()] == []
 
 

@@ -174,7 +174,8 @@ class BatchRun:
         with self._context.environments.use(wanted_by(self._lane)) as interpreter:
             spec = self._spec(interpreter, tenant_of(self._lane.job.submitter_id))
             names = list_architectures(spec, self._stopped)
-        self._context.transact(lambda session: architecture_cells.add_architectures(session, self.claim, names))
+        settings = self._context.settings
+        self._context.transact(lambda it: architecture_cells.add_architectures(it, settings, self.claim, names))
 
     def _give_up(self, reason: str, verdict: Verdict = Verdict.ERROR) -> None:
         context = self._context

@@ -31,8 +31,12 @@ def respelled(named: Named, known: Catalogue) -> Named:
     """With the capitals and hyphens that transformers has, so that `GPT2` and `gpt2` are one row."""
     architecture = named.architecture
     if architecture and not named.config and architecture not in known:
-        architecture = _as_in(architecture, known) or _as_in(architecture, _classes(known)) or architecture
-    head = named.head and (_as_in(named.head, _heads(Named(architecture, named.head), known) or ()) or named.head)
+        architecture = (
+            spelled_as_in(architecture, known) or spelled_as_in(architecture, _classes(known)) or architecture
+        )
+    head = named.head and (
+        spelled_as_in(named.head, _heads(Named(architecture, named.head), known) or ()) or named.head
+    )
     return Named(architecture, head, named.config)
 
 
@@ -48,11 +52,11 @@ def why_unknown(named: Named, known: Catalogue) -> str:
     if heads is None:
         name = str(named.architecture)
         is_class = not named.config and name[:1].isupper() and not name.isupper()
-        hint = _nearest(name, [*known, *_classes(known)] if is_class else known)
+        hint = nearest(name, [*known, *_classes(known)] if is_class else known)
         where = f" in the `model_type` of {named.config}" if named.config else ""
         return f"Unknown architecture {name[:100]!r}{where}.{hint}"
     tasks = sorted(head for head in heads if head.islower())
-    hint = _nearest(str(named.head), heads)
+    hint = nearest(str(named.head), heads)
     if named.architecture is None:
         return f"Unknown head {named.head!r}.{hint}"
     return f"{named.architecture} has no head {named.head!r}.{hint} Its heads are: {', '.join(tasks or sorted(heads))}."
@@ -73,7 +77,7 @@ def _classes(known: Catalogue) -> list[str]:
     return [head for heads in known.values() for head in heads if not head.islower()]
 
 
-def _as_in(name: str, names: Collection[str]) -> str | None:
+def spelled_as_in(name: str, names: Collection[str]) -> str | None:
     plain = _plain(name)
     return name if name in names else min((each for each in names if _plain(each) == plain), default=None)
 
@@ -82,7 +86,7 @@ def _plain(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "").replace(".", "")
 
 
-def _nearest(name: str, names: Iterable[str]) -> str:
+def nearest(name: str, names: Iterable[str]) -> str:
     by_plain = {_plain(each): each for each in sorted(names)}
     found = difflib.get_close_matches(_plain(name[:100]), by_plain, n=1)
     return f" Did you mean {by_plain[found[0]]!r}?" if found else ""

@@ -3,6 +3,8 @@
 Anyone may have written what is read here. Only names that the hub itself lists come out as files to fetch.
 """
 
+import fnmatch
+import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -70,9 +72,12 @@ class Needs:
     settings: bool
     code: bool
     weights: Weights
+    # Of the weights, only those that match.
+    pattern: str = ""
 
     def __str__(self) -> str:
-        return f"{self.settings:d}{self.code:d}-{self.weights}"
+        pattern = self.pattern and f"-{hashlib.sha256(self.pattern.encode()).hexdigest()[:16]}"
+        return f"{self.settings:d}{self.code:d}-{self.weights}{pattern}"
 
 
 def needed_files(listed: Collection[str], needs: Needs, read: Read) -> list[str]:
@@ -80,7 +85,9 @@ def needed_files(listed: Collection[str], needs: Needs, read: Read) -> list[str]
     endings = _SETTINGS * needs.settings + (".py",) * needs.code
     # Only code looks into subfolders.
     files = {name for name in listed if name.endswith(endings) and (needs.code or "/" not in name)}
-    if needs.weights is not Weights.NONE:
+    if needs.pattern:
+        files |= {name for name in listed if name.endswith(".safetensors") and fnmatch.fnmatchcase(name, needs.pattern)}
+    elif needs.weights is not Weights.NONE:
         checkpoint = _checkpoint(set(listed), read)
         files |= checkpoint
         if needs.weights is Weights.ALL_BUT_COPIES:
@@ -109,7 +116,7 @@ def code_repositories(listed: Collection[str], read: Read) -> dict[str, bool]:
         own = fields.get("auto_map") if name == "config.json" else None
         entries = own.items() if isinstance(own, dict) else ()
         vital = set(_texts_in([value for key, value in entries if key.startswith(("AutoConfig", "AutoModel"))]))
-        maps = [part["auto_map"] for part in _nested(fields) if isinstance(part, dict) and "auto_map" in part]
+        maps = [part["auto_map"] for part in nested(fields) if isinstance(part, dict) and "auto_map" in part]
         for reference in _texts_in(maps):
             repository, separator, _ = reference.partition("--")
             if separator:
@@ -122,20 +129,24 @@ def _versioned_last(name: str) -> tuple[int, str]:
     return name.count("."), name
 
 
-def _fields(content: bytes) -> dict[str, Any]:
-    """Nothing for a damaged file, which the probe reports when transformers comes to read it."""
+def json_in(content: bytes) -> Any:
+    """None for a damaged file, which the probe reports when the library comes to read it."""
     try:
-        fields = json.loads(content)
+        return json.loads(content)
     except (ValueError, RecursionError):
-        return {}
+        return None
+
+
+def _fields(content: bytes) -> dict[str, Any]:
+    fields = json_in(content)
     return fields if isinstance(fields, dict) else {}
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    return (part for part in _nested(value) if isinstance(part, str))
+    return (part for part in nested(value) if isinstance(part, str))
 
 
-def _nested(value: Any) -> Iterator[Any]:
+def nested(value: Any) -> Iterator[Any]:
     pending = [value]
     while pending:
         yield (part := pending.pop())

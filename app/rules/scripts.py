@@ -6,7 +6,7 @@ import io
 import re
 import tokenize
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from canitrace.app.errors import BadInputError, TooLargeError, unknown
@@ -30,6 +30,7 @@ COMMENT_STRING_OR_BRACKET = re.compile(
     r"|[(\[{}\])]",
     re.DOTALL,
 )
+_PATTERN = re.compile(r"[\w./*?-]{1,200}", re.ASCII)
 _IMPORT_LINE = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 
 
@@ -37,6 +38,8 @@ _IMPORT_LINE = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
 class Header:
     requirements: list[str]
     repositories: list[str]
+    # Of each: whether its weights are wanted, or a pattern for those that are.
+    weights: dict[str, bool | str] = field(default_factory=dict)
 
 
 def decode_script(content: bytes, name: str) -> str:
@@ -100,7 +103,24 @@ def read_header(text: str, name: str) -> Header:
         raise BadInputError(f"{name}: `tool.canitrace` in its header must be a table.")
     for key in ours.keys() - {"hub"}:
         raise unknown(f"[tool.canitrace] key in {name}:", key, ["hub"])
-    return Header(_strings(table, "dependencies", name), _strings(ours, "hub", name))
+    entries = ours.get("hub", [])
+    if not isinstance(entries, list):
+        raise BadInputError(f"{name}: `hub` in its header must be a list of strings.")
+    weights = dict(_repository(entry, name) for entry in entries)
+    return Header(_strings(table, "dependencies", name), list(weights), weights)
+
+
+def _repository(entry: object, name: str) -> tuple[str, bool | str]:
+    match entry:
+        case str():
+            return entry, True
+        case {"id": str(repository), "weights": bool(weights) | str(weights), **rest} if not rest:
+            if isinstance(weights, bool) or _PATTERN.fullmatch(weights):
+                return repository, weights
+    raise BadInputError(
+        f"{name}: `hub` in its header must be a list of strings, or of tables such as "
+        '{ id = "org/name", weights = false } and { id = "org/name", weights = "unet/*" }.'
+    )
 
 
 def imports_in(text: str) -> set[str]:

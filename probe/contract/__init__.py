@@ -86,6 +86,13 @@ class ModelKind(_Word):
     ARCHITECTURE = "architecture"
     CONFIG = "config"
     HUB = "hub"
+    # Only in lists: the probe is given such a model's script.
+    LIBRARY = "library"
+
+
+def kind_in_lists(kind: ModelKind, library: str | None, hub_id: str | None) -> ModelKind:
+    """A script that canitrace wrote is listed as what it stands for."""
+    return ModelKind.HUB if hub_id else ModelKind.LIBRARY if library else kind
 
 
 MAX_CALLS = 20
@@ -121,6 +128,12 @@ class ModelSource:
     # In a project, whose root is the request's folder: where its packages are. Empty for a script on its own.
     import_paths: tuple[str, ...] = ()
     working_folder: str = ""
+    # Set if canitrace wrote the script, for a model of this library.
+    library: str | None = None
+
+    @property
+    def listed_as(self) -> ModelKind:
+        return kind_in_lists(self.kind, self.library, self.hub_id)
 
     def line_named(self, line: int) -> str:
         """A line of the script, as its user would look for it: "line 28", or "cell 6, line 3"."""

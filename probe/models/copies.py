@@ -18,6 +18,7 @@ from .. import devices
 from ..contract import CellRequest, Device, ModelKind, Recipe, Scenario
 from ..shortages import raise_if_shortage
 from .holdings import convert_holdings, holdings, modules_in, put
+from .libraries import LibraryScript
 from .script import Script
 from .seeds import seed_all
 from .subject import Call, NotAvailableError, Subject
@@ -81,7 +82,7 @@ class Copies:
         if request.model.kind is ModelKind.SCRIPT:
             if request.scenario in (Scenario.DECODE, Scenario.FULL_SIZE):
                 raise NotAvailableError(f"the {request.scenario} scenario needs a transformers model, not a script")
-            self._script = Script(request.folder, request.model)
+            self._script = LibraryScript(request) if request.model.library else Script(request.folder, request.model)
 
     def fresh(self, *, move: bool = True) -> Copy:
         if self._script and not self._original:

@@ -44,8 +44,8 @@ def test_an_8b_config_is_built_at_full_size_or_is_unavailable_before_qwen3(relea
 
 
 @needs("2.16.0")
-def test_a_model_with_a_timm_tower_is_shrunk_and_captured_once_timm_is_added(tmp_path):
-    arguments = ["arch:perception_lm", "--with", "timm==1.0.32", "--env", spec_for("2.16.0"), "--backend", "export"]
+def test_a_model_with_a_timm_tower_is_shrunk_and_captured_with_the_timm_that_it_brings(tmp_path):
+    arguments = ["arch:perception_lm", "--env", spec_for("2.16.0"), "--backend", "export"]
     [result] = results_of(canitrace("check", *arguments, "--json", home=tmp_path, environments_dir=ENVIRONMENTS))
     assert result["verdict"] == "pass", result["summary"]
     assert "112, 112]" in result["recipe"]["call"]

@@ -89,7 +89,9 @@ def torch_constraints(torch: Version) -> list[str]:
     """The first releases of these two accept any torch, so a resolver would fall back on them and call it a match."""
     # Naming a pre-release also lets uv take their nightly builds.
     suffix = ".dev0" if torch.is_devrelease else ""
-    return [f"torchvision>=0.16{suffix}", f"torchaudio>=2.1{suffix}"]
+    # So does torchaudio 2.11.0, which loads beside no older one.
+    newest_audio = f",<{torch.major}.{torch.minor + 1}" if torch.release < (2, 11) else ""
+    return [f"torchvision>=0.16{suffix}", f"torchaudio>=2.1{suffix}{newest_audio}"]
 
 
 def plan_of(found: Sequence[Resolved], python: str, *, request: str = "", extras: tuple[str, ...] = ()) -> Plan:

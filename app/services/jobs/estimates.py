@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, named_in_a_request, unknown
+from canitrace.app.libraries import NAMED
 from canitrace.app.rules import documents, scripts
 from canitrace.app.rules.requirements import parse_requirements, requirement_name
 from canitrace.app.rules.script_forms import is_as_written
@@ -62,11 +63,11 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
 
 def _forms_in(session: Session, model: ModelRequest) -> list[bool]:
     """For each model that it stands for, whether that is run as written. An archive is not opened for this."""
-    if model.suite == "examples":
-        return [form for member in suites.examples() for form in _forms_in(session, member)]
-    if model.suite in suites.BUILT_IN:
-        return [] if model.suite == suites.EVERY_ARCHITECTURE else [False] * len(suites.popular())
+    if model.suite == suites.EVERY_ARCHITECTURE:
+        return []
     if model.suite is not None:
+        if members := suites.shipped_members(session, model.suite):
+            return [form for member in members for form in _forms_in(session, member)]
         return [draft.source.as_written for draft in suites.own_drafts(session, model.suite)]
     # One that is still being typed is counted too.
     with suppress(BadInputError):
@@ -101,6 +102,9 @@ def _model_downloads(session: Session, model: ModelRequest, chosen: list[Environ
     script = _script(model)
     header = scripts.read_header(script.text, model.name or "The script")
     asked = [*header.requirements, *script.requirements, *model.requirements]
+    library = (model.library or model.suite or "").partition(":")[0]
+    if library in NAMED and (model.library or suites.is_built_in(session, library)):
+        asked.append(NAMED[library].package or library)
     named = parse_requirements(text for text in asked if ".whl" not in text)
     extras = [text for text in named if requirement_name(text) not in ("torch", "transformers")]
     downloads = [f"{repository}, from the hub" for repository in header.repositories]

@@ -180,9 +180,12 @@ def _drafts_for(
 ) -> Iterator[Draft]:
     if request.suite is None:
         yield draft_model(_with_large_files(database, settings, actor, request), settings, actor, room)
-    elif request.suite in ("examples", "popular"):
+        return
+    with database.read() as session:
+        members = suites.shipped_members(session, request.suite)
+    if members is not None:
         shared = {"requirements": request.requirements, "archive": request.archive if request.requirements else None}
-        for member in suites.examples() if request.suite == "examples" else suites.popular():
+        for member in members:
             yield replace(draft_model(member.model_copy(update=shared), settings, actor, room), built_in=True)
     elif request.requirements:
         raise BadInputError(f"The suite {request.suite[:100]!r} takes no extra packages. Put them in the environment.")

@@ -110,7 +110,7 @@ def overview(session: Session, model_id: int, query: ModelQuery) -> Overview:
 
 
 def row_of(session: Session, revision: Revision, scope: Scope, summaries: bool = False) -> Row:
-    row = Row(revision.model_id, revision.id, revision.model.name, models.source_of(revision).kind)
+    row = Row(revision.model_id, revision.id, revision.model.name, models.source_of(revision).listed_as)
     cells.fill(session, scope, [row], summaries)
     return row
 

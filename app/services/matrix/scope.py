@@ -15,10 +15,10 @@ from canitrace.app.services.matrix.shapes import Column, Row
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Latest
-from canitrace.probe.contract import Device, ModelKind, Scenario
+from canitrace.probe.contract import Device, ModelKind, Scenario, kind_in_lists
 
 # The user's own models come before the hundreds that transformers has.
-_KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.ARCHITECTURE)
+_KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.LIBRARY, ModelKind.ARCHITECTURE)
 _KINDS = {kind.value: kind for kind in ModelKind}
 
 
@@ -68,12 +68,13 @@ def all_columns(session: Session) -> list[Column]:
 
 def all_rows(session: Session, search: str = "", suite: str | None = None) -> list[Row]:
     """Each model's current revision, with no cells yet."""
-    current = select(Model.id, Revision.id, Model.name, Revision.source["kind"].as_string())
+    source = [Revision.source[key].as_string() for key in ("kind", "library", "hub_id")]
+    current = select(Model.id, Revision.id, Model.name, *source)
     current = current.join_from(Model, Revision, models.IS_CURRENT)
     members = set(suites.member_names(session, suite)) if suite else None
     rows = [
-        Row(model_id, revision_id, name, _KINDS[kind])
-        for model_id, revision_id, name, kind in session.connection().execute(current).all()
+        Row(model_id, revision_id, name, kind_in_lists(_KINDS[kind], library, hub_id))
+        for model_id, revision_id, name, kind, library, hub_id in session.connection().execute(current).all()
         if (members is None or name in members) and (not search or has_words(name, search))
     ]
     return sorted(rows, key=lambda row: (_KIND_ORDER.index(row.kind), row.model.casefold(), row.model))

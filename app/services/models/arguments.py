@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from canitrace.app.errors import BadInputError
+from canitrace.app.libraries import NAMED
 from canitrace.app.rules import archives, documents, scripts
 from canitrace.app.rules.configs import default_name, parse_config
 from canitrace.app.rules.hub import is_hub_url
@@ -23,7 +24,8 @@ from canitrace.app.services.validation import parse
 from canitrace.app.settings import Settings
 from canitrace.probe.contract import ModelKind, ModelSource
 
-FORMS = "file.py, file.ipynb, file.md, config.json or its folder, arch:NAME, hub:ID or suite:NAME"
+_BY_NAME = ", ".join(f"{prefix}:NAME" for prefix in ("arch", *NAMED))
+FORMS = f"file.py, file.ipynb, file.md, config.json or its folder, {_BY_NAME}, hub:ID or suite:NAME"
 
 
 @dataclass(frozen=True)

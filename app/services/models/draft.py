@@ -32,7 +32,9 @@ class Draft:
 
     @property
     def runs_user_code(self) -> bool:
-        return self.source.kind is ModelKind.SCRIPT or self.source.remote_code
+        # A library's script is ours, but what it reads in a hub repository may name modules to import.
+        is_ours = self.source.library and not self.source.hub_id
+        return (self.source.kind is ModelKind.SCRIPT and not is_ours) or self.source.remote_code
 
     @property
     def is_trusted(self) -> bool:

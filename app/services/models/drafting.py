@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from packaging.utils import canonicalize_name
+
 from canitrace.app.errors import BadInputError, TooLargeError
-from canitrace.app.rules import archives, documents, scripts
+from canitrace.app.libraries import LIBRARIES
+from canitrace.app.rules import architecture_needs, archives, documents, scripts
 from canitrace.app.rules.architectures import Named, respelled
 from canitrace.app.rules.configs import parse_config
 from canitrace.app.rules.hub import parse_hub_id
@@ -17,7 +20,7 @@ from canitrace.app.rules.requirements import SET_BY_ENVIRONMENT, parse_requireme
 from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.text import is_plain_line
 from canitrace.app.services.environments import architectures
-from canitrace.app.services.models import hub, placing
+from canitrace.app.services.models import hub, libraries, placing
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.tokens import Actor
@@ -27,6 +30,8 @@ from canitrace.app.store.database import Database
 from canitrace.probe.contract import ModelKind, ModelSource
 
 _WORD = re.compile(r"[\w.-]{1,100}", re.ASCII)
+# As a head: the transformers model inside another library's repository, with the head that its config names.
+_NO_OTHER_LIBRARY = "transformers"
 # What a draft keeps of a file beside its name and content.
 _BYTES_FOR_A_FILE = 200
 
@@ -72,10 +77,24 @@ def draft_model(request: ModelRequest, settings: Settings, actor: Actor, room: R
         room.take(len(draft.files["config.json"]))
     elif request.hub is not None:
         draft = _hub_model(request, actor)
+    elif request.library is not None:
+        draft = _library_model(request, actor)
     else:
         draft = _architecture(request)
     draft = dataclasses.replace(draft, from_admin=actor.is_admin, sender_id=actor.token_id)
-    return _with_requirements(draft, [*draft.requirements, *request.requirements], files)
+    needs = draft.requirements
+    if draft.source.library or draft.source.kind is not ModelKind.SCRIPT:
+        # What canitrace adds by itself gives way to a release that is named.
+        needs = sorted(set(needs) - _packages_named(request))
+    if draft.source.kind is not ModelKind.SCRIPT:
+        needs = installable(needs, settings, actor)
+    return _with_requirements(draft, [*needs, *request.requirements], files)
+
+
+def installable(packages: Sequence[str], settings: Settings, actor: Actor) -> list[str]:
+    """Of those that nobody asked for. Without the others the model is still tried, as the environment may have them."""
+    allowed = set(map(canonicalize_name, settings.allowed_packages))
+    return [package for package in packages if actor.is_admin or package in allowed]
 
 
 def check_names(database: Database, settings: Settings, drafts: Sequence[Draft], specs: Sequence[str] | None) -> None:
@@ -105,12 +124,39 @@ def _script(request: ModelRequest, files: dict[str, bytes], settings: Settings, 
             raise BadInputError(f"{entry} defines `model` and `inputs()`. `max_calls` {FOR_SCRIPTS_AS_WRITTEN}.")
         source = dataclasses.replace(source, max_calls=request.max_calls)
     header = scripts.read_header(text, entry)
-    declared = [hub.pin(*parse_hub_id(text), use_token=actor.is_admin) for text in header.repositories]
-    repositories = map(str, [*declared, *hub.pin_script_code(declared, use_token=actor.is_admin)])
+    repositories = _repositories(header, actor)
     files = {path: content for path, content in files.items() if not path.endswith(".whl")} | {entry: text.encode()}
     placing.check_no_clashes(files, outside)
     requirements = [*header.requirements, *script.requirements]
-    return Draft(name, source, files, requirements, sorted(set(repositories)), outside=outside)
+    return Draft(name, source, files, requirements, repositories, outside=outside)
+
+
+def _repositories(header: scripts.Header, actor: Actor) -> list[str]:
+    declared = [
+        dataclasses.replace(hub.pin(*parse_hub_id(text), actor.is_admin), weights=header.weights[text])
+        for text in header.repositories
+    ]
+    return sorted(set(map(str, [*declared, *hub.pin_script_code(declared, use_token=actor.is_admin)])))
+
+
+def _library_model(request: ModelRequest, actor: Actor) -> Draft:
+    written = libraries.by_name(request.library or "", _packages_named(request))
+    name = _name(request.name, f"{written.library}:{written.model}")
+    return _written(name, written, ModelSource(ModelKind.SCRIPT), actor)
+
+
+def _written(name: str, written: libraries.Written, source: ModelSource, actor: Actor) -> Draft:
+    """It gets no file of the submitter's, which its imports would find first."""
+    header = scripts.read_header(written.text, written.entry)
+    source = dataclasses.replace(source, kind=ModelKind.SCRIPT, entry=written.entry, library=written.library)
+    return Draft(
+        name, source, {written.entry: written.text.encode()}, header.requirements, _repositories(header, actor)
+    )
+
+
+def _packages_named(request: ModelRequest) -> set[str]:
+    named = [text for text in request.requirements if not text.strip().endswith(".whl")]
+    return set(map(requirement_name, parse_requirements(named)))
 
 
 def read_script(request: ModelRequest, settings: Settings) -> documents.Script:
@@ -125,10 +171,11 @@ def _config(request: ModelRequest, settings: Settings) -> Draft:
     name = _name(request.name)
     if isinstance(request.config, str):
         check_size(len(request.config), name, settings)
-    text = json.dumps(parse_config(request.config or {}, name), indent=2, sort_keys=True)
+    config = parse_config(request.config or {}, name)
+    text = json.dumps(config, indent=2, sort_keys=True)
     check_size(len(text), name, settings)
     source = ModelSource(ModelKind.CONFIG, "config.json", head=_head(request.head))
-    return Draft(name, source, {"config.json": text.encode()})
+    return Draft(name, source, {"config.json": text.encode()}, architecture_needs.of_config(config))
 
 
 def _architecture(request: ModelRequest) -> Draft:
@@ -136,8 +183,8 @@ def _architecture(request: ModelRequest) -> Draft:
     if not _WORD.fullmatch(architecture):
         raise BadInputError(f"{architecture[:100]!r} is not the name of an architecture, such as qwen3.")
     named = respelled(Named(architecture, _head(request.head or head)), architectures.shipped().heads)
-    source = ModelSource(ModelKind.ARCHITECTURE, architecture=named.architecture, head=named.head)
-    return Draft(_name(request.name, architecture_name(str(named.architecture), named.head)), source)
+    draft = architecture_draft(str(named.architecture), named.head)
+    return dataclasses.replace(draft, name=_name(request.name, draft.name))
 
 
 def _without_prefix(text: str | None, prefix: str) -> str:
@@ -145,27 +192,40 @@ def _without_prefix(text: str | None, prefix: str) -> str:
     return re.sub(f"^{prefix}:", "", (text or "").strip(), flags=re.IGNORECASE).strip()
 
 
-def architecture_name(architecture: str, head: str | None = None) -> str:
-    return ":".join(filter(None, ["arch", architecture, head]))
+def architecture_draft(architecture: str, head: str | None = None) -> Draft:
+    source = ModelSource(ModelKind.ARCHITECTURE, architecture=architecture, head=head)
+    needs = architecture_needs.of_architecture(architecture, architectures.shipped().heads)
+    return Draft(":".join(filter(None, ["arch", architecture, head])), source, requirements=needs)
 
 
 def _hub_model(request: ModelRequest, actor: Actor) -> Draft:
     repository, revision = parse_hub_id(_without_prefix(request.hub, "hub"))
     head = _head(request.head)
-    if not request.remote_code:
+    pinned = hub.pin(repository, revision, use_token=actor.is_admin)
+    opened = libraries.opened(pinned, use_token=actor.is_admin)
+    written = None if request.remote_code else libraries.in_repository(opened, request.real_weights, head)
+    if not written and pinned.files and "config.json" not in pinned.files:
+        raise BadInputError(
+            f"The hub repository {repository} has no config.json, so it is not a transformers model. "
+            f"Nor is it one of {', '.join(library.name for library in LIBRARIES if library.hub_script)}"
+            f"{', which take no such option' * bool(head or request.remote_code)}."
+        )
+    if not written and not request.remote_code:
         head = respelled(Named(None, head), architectures.shipped().heads).head
-    pinned = hub.pin(repository, revision, use_token=actor.is_admin, needs_config=True)
     source = ModelSource(
         ModelKind.HUB,
-        head=head,
+        head=None if head == _NO_OTHER_LIBRARY else head,
         hub_id=repository,
         hub_commit=pinned.commit,
         real_weights=request.real_weights,
         remote_code=request.remote_code,
     )
     name = f"hub:{repository}" + (f":{head}" if head else "") + (" (real weights)" if request.real_weights else "")
+    if written:
+        return _written(_name(request.name, name), written, source, actor)
     code = hub.pin_model_code(pinned, use_token=actor.is_admin) if request.remote_code else []
-    return Draft(_name(request.name, name), source, repositories=sorted(map(str, code)))
+    needs = architecture_needs.of_config(opened.settings("config.json"))
+    return Draft(_name(request.name, name), source, {}, needs, sorted(map(str, code)))
 
 
 def _with_requirements(draft: Draft, texts: list[str], files: dict[str, bytes]) -> Draft:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from canitrace.app.errors import BadInputError, TooLargeError, UnavailableError
-from canitrace.app.rules.hub import Needs, Weights, code_repositories, is_hub_id, needed_files
+from canitrace.app.rules.hub import Needs, Weights, code_repositories, is_hub_id, json_in, needed_files
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.hub_refusals import RateLimitedError, asking_for
 
@@ -25,6 +25,7 @@ _MOST_CODE_REPOSITORIES = 8
 _MAX_CONFIG_BYTES = 10_000_000
 _MAX_INDEX_BYTES = 100_000_000
 _CODE_ONLY = "code"
+_WEIGHTS = "weights="
 _OPEN_TO_ALL = ("README", "LICENSE", ".")
 
 
@@ -35,11 +36,20 @@ class Pinned:
     commit: str
     # Another repository's `auto_map` takes code from it, and nothing else.
     code_only: bool = False
+    # Whether its weights are wanted, or a pattern for those that are.
+    weights: bool | str = True
     # Known only to whoever pinned it.
     files: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     def __str__(self) -> str:
-        return f"{self.repository}@{self.revision}@{self.commit}" + f"@{_CODE_ONLY}" * self.code_only
+        marks = [_CODE_ONLY] if self.code_only else [f"{_WEIGHTS}{self.weights or ''}"] * (self.weights is not True)
+        return "@".join([self.repository, self.revision, self.commit, *marks])
+
+    @property
+    def needs(self) -> Needs:
+        if self.code_only or not self.weights:
+            return Needs(not self.code_only, True, Weights.NONE)
+        return Needs(True, True, Weights.ALL_BUT_COPIES, "" if self.weights is True else str(self.weights))
 
     @property
     def folder(self) -> str:
@@ -49,10 +59,11 @@ class Pinned:
     @classmethod
     def parse(cls, text: str) -> Self:
         repository, revision, commit, *marks = text.split("@")
-        return cls(repository, revision, commit, _CODE_ONLY in marks)
+        weights = [mark.removeprefix(_WEIGHTS) or False for mark in marks if mark.startswith(_WEIGHTS)]
+        return cls(repository, revision, commit, _CODE_ONLY in marks, weights[0] if weights else True)
 
 
-def pin(repository: str, revision: str, use_token: bool, needs_config: bool = False) -> Pinned:
+def pin(repository: str, revision: str, use_token: bool) -> Pinned:
     # Imported on use, as it takes half a second.
     from huggingface_hub import HfApi, hf_hub_url
 
@@ -64,8 +75,6 @@ def pin(repository: str, revision: str, use_token: bool, needs_config: bool = Fa
         if info.gated and (guarded := [name for name in files if not name.startswith(_OPEN_TO_ALL)]):
             url = hf_hub_url(repository, "config.json" if "config.json" in files else guarded[-1], revision=info.sha)
             api.get_hf_file_metadata(url=url, timeout=_TIMEOUT_SECONDS)
-    if needs_config and files and "config.json" not in files:
-        raise BadInputError(f"The hub repository {repository} has no config.json, so it is not a transformers model.")
     if not info.sha or not info.sha.isalnum():
         raise UnavailableError(f"The hub did not say which commit {repository}@{revision} is.")
     return Pinned(repository, revision, info.sha, files=files)
@@ -110,6 +119,10 @@ def _code_named_by(pinned: Pinned, use_token: bool) -> dict[str, bool]:
     return named
 
 
+def read_json(pinned: Pinned, use_token: bool, name: str) -> Any:
+    return json_in(_read(pinned, use_token, name)) if name in pinned.files else None
+
+
 def _read(pinned: Pinned, use_token: bool, name: str) -> bytes:
     """The library's download has no limit of size, and would sit out a rate limit while a request waits."""
     from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
@@ -143,12 +156,11 @@ def fetch_for(model: Draft, cache: Path, use_token: bool) -> None:
 
 def _fetch_all(model: Draft, cache: Path, use_token: bool) -> None:
     source = model.source
-    if source.hub_id and source.hub_commit:
+    if source.hub_id and source.hub_commit and not source.library:
         needs = Needs(True, source.remote_code, Weights.CHECKPOINT if source.real_weights else Weights.NONE)
         _fetch(Pinned(source.hub_id, source.hub_commit, source.hub_commit), needs, cache, use_token)
     for pinned in map(Pinned.parse, model.repositories):
-        needs = Needs(False, True, Weights.NONE) if pinned.code_only else Needs(True, True, Weights.ALL_BUT_COPIES)
-        _fetch(pinned, needs, cache, use_token)
+        _fetch(pinned, pinned.needs, cache, use_token)
 
 
 def _fetch(pinned: Pinned, needs: Needs, cache: Path, use_token: bool) -> None:

@@ -1,22 +1,25 @@
 """How a submitter names a model. The browser, REST and the command line all make these."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from canitrace.app.libraries import NAMED
 from canitrace.app.rules.documents import Format, without_outputs
 from canitrace.app.services.models.carried import CarriesFiles
 from canitrace.probe.contract import MAX_CALLS
 
-# The field of a ModelRequest that each stands for, as in `arch:qwen3`.
-PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"}
+# The field of a ModelRequest that each stands for, as in `arch:qwen3`. A library's stays in its field.
+PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"} | dict.fromkeys(NAMED, "library")
+_SOURCES = ("script", "config", "architecture", "library", "hub", "suite")
 MOST_CALLS = 10_000
 FOR_SCRIPTS_AS_WRITTEN = "is only for a script that is run as it is written"
 
 
 class ModelRequest(CarriesFiles):
-    """Exactly one of `script`, `config`, `architecture`, `hub` and `suite`."""
+    """Exactly one of `script`, `config`, `architecture`, `library`, `hub` and `suite`."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -26,13 +29,14 @@ class ModelRequest(CarriesFiles):
     )
     config: dict[str, Any] | str | None = Field(default=None, description="A config.json, as an object or as text.")
     architecture: str | None = Field(default=None, description="A transformers model type, such as `qwen3`.")
+    library: str | None = Field(default=None, description="A library and its model, such as `timm:resnet18`.")
     hub: str | None = Field(default=None, description="A hub id, `id@revision`, or the repository's URL.")
     suite: str | None = Field(default=None, description="A named set of models, such as `popular`.")
 
     format: Format | None = Field(default=None, description="That of `script`. Left out, it is told from the text.")
     archive: str | None = Field(default=None, description="Base64 of a zip or tar file, unpacked beside the script.")
     requirements: list[str] = Field(default=[], max_length=200, description="Extra packages, or wheels in `archive`.")
-    head: str | None = Field(default=None, description="A task such as `causal-lm`, or a class name.")
+    head: str | None = Field(default=None, description="A task such as `causal-lm`, a class, or a pipeline's part.")
     real_weights: bool = Field(default=False, description="Load a hub model's safetensors, at full size.")
     remote_code: bool = Field(default=False, description="Run the code in a hub model's repository.")
     max_calls: int | None = Field(
@@ -45,8 +49,7 @@ class ModelRequest(CarriesFiles):
     @property
     def label(self) -> str:
         """As the command line would name it, where it can."""
-        given = {prefix: getattr(self, field) for prefix, field in PREFIXES.items()}
-        return self.name or next(f"{prefix}:{value}" for prefix, value in given.items() if value is not None)
+        return label_of(vars(self))
 
     @model_validator(mode="before")
     @classmethod
@@ -64,13 +67,11 @@ class ModelRequest(CarriesFiles):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        given = [
-            kind for kind in ("script", "config", "architecture", "hub", "suite") if getattr(self, kind) is not None
-        ]
+        given = [kind for kind in _SOURCES if getattr(self, kind) is not None]
         if len(given) != 1:
-            raise ValueError("A model needs exactly one of script, config, architecture, hub and suite.")
+            raise ValueError("A model needs exactly one of script, config, architecture, library, hub and suite.")
         applies_to = {
-            "name": ("script", "config", "architecture", "hub"),
+            "name": ("script", "config", "architecture", "library", "hub"),
             "head": ("config", "architecture", "hub"),
             "real_weights": ("hub",),
             "remote_code": ("hub",),
@@ -87,4 +88,9 @@ class ModelRequest(CarriesFiles):
 def prefixed(text: str) -> dict[str, str]:
     """The fields that `arch:qwen3` and its like stand for. Empty for any other text."""
     prefix, colon, rest = text.partition(":")
-    return {PREFIXES[prefix]: rest} if colon and prefix in PREFIXES else {}
+    return {PREFIXES[prefix]: text if prefix in NAMED else rest} if colon and prefix in PREFIXES else {}
+
+
+def label_of(fields: Mapping[str, Any]) -> str:
+    named = (f"{prefix}:{fields[field]}" for prefix, field in PREFIXES.items() if fields.get(field) is not None)
+    return str(fields.get("name") or fields.get("library") or next(named, ""))

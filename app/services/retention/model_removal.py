@@ -12,7 +12,7 @@ from canitrace.app.rules.chunks import in_parts
 from canitrace.app.rules.text import counted
 from canitrace.app.services import models, queue
 from canitrace.app.services.jobs import job_cells
-from canitrace.app.services.models.requests import PREFIXES
+from canitrace.app.services.models.requests import label_of
 from canitrace.app.services.retention import large_files
 from canitrace.app.services.tokens import Actor
 from canitrace.app.store import graphs
@@ -126,9 +126,7 @@ def _revisions_of(model: Model) -> Select[int]:
 
 
 def _is_named_in(job: dict[str, Any], name: str, suites: Collection[str]) -> bool:
-    named = set(job.get("stored_models", []))
-    for model in job.get("models", []):
-        named |= {model.get("name") or f"{prefix}:{model.get(field)}" for prefix, field in PREFIXES.items()}
+    named = {*job.get("stored_models", []), *map(label_of, job.get("models", []))}
     return not named.isdisjoint([name, *(f"suite:{suite}" for suite in suites)])
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, NotFoundError, unknown
+from canitrace.app.libraries import NAMED, catalogue
 from canitrace.app.resources import resource_folder
 from canitrace.app.rules.documents import SUFFIXES
 from canitrace.app.services import models
@@ -20,7 +21,7 @@ from canitrace.app.store.tables.models import Model, Revision, Suite, SuiteMembe
 
 # Every architecture that an environment has. Only a worker can list them, so it adds their cells to the job.
 EVERY_ARCHITECTURE = "transformers"
-BUILT_IN = ("examples", "popular", EVERY_ARCHITECTURE)
+_RESERVED = ("examples", "popular", EVERY_ARCHITECTURE)
 
 
 class SuiteView(BaseModel):
@@ -39,6 +40,24 @@ def popular() -> list[ModelRequest]:
     return [ModelRequest(architecture=name) for line in lines if (name := line.partition("#")[0].strip())]
 
 
+def of_library(library: str) -> list[str]:
+    return [f"{library}:{name}" for name in catalogue.suite(library)]
+
+
+def is_built_in(session: Session, name: str) -> bool:
+    """A library may have been added after someone gave a suite its name, and theirs then stands."""
+    return name in _RESERVED or (name in NAMED and session.get(Suite, name) is None)
+
+
+def shipped_members(session: Session, name: str) -> list[ModelRequest] | None:
+    """None for a user's suite, and for the one that a worker lists."""
+    if name == EVERY_ARCHITECTURE or not is_built_in(session, name):
+        return None
+    if name in NAMED:
+        return [ModelRequest(library=member) for member in of_library(name)]
+    return examples() if name == "examples" else popular()
+
+
 def own_drafts(session: Session, name: str) -> list[Draft]:
     """The current revision of each model in a user's suite."""
     _find(session, name)
@@ -47,10 +66,8 @@ def own_drafts(session: Session, name: str) -> list[Draft]:
 
 
 def member_names(session: Session, name: str) -> list[str]:
-    if name == "examples":
-        return [str(request.name) for request in examples()]
-    if name == "popular":
-        return [f"arch:{request.architecture}" for request in popular()]
+    if shipped := shipped_members(session, name):
+        return [request.label for request in shipped]
     if name == EVERY_ARCHITECTURE:
         members = select(Model.name).where(Model.name.startswith("arch:"))
     else:
@@ -59,18 +76,19 @@ def member_names(session: Session, name: str) -> list[str]:
 
 
 def names(session: Session) -> list[str]:
-    return [*BUILT_IN, *session.scalars(select(Suite.name).order_by(Suite.name))]
+    return list(dict.fromkeys([*_RESERVED, *NAMED, *session.scalars(select(Suite.name).order_by(Suite.name))]))
 
 
 def view(session: Session, name: str) -> SuiteView:
-    return SuiteView(name=name, built_in=name in BUILT_IN, models=member_names(session, name))
+    return SuiteView(name=name, built_in=is_built_in(session, name), models=member_names(session, name))
 
 
 def save(session: Session, actor: Actor, name: str, drafts: Sequence[Draft]) -> SuiteView:
     """Creates the suite, or replaces its members."""
-    if not _is_name(name) or name in BUILT_IN:
+    if not _is_name(name) or is_built_in(session, name):
         raise BadInputError(
-            f"A suite's name has up to 100 letters, digits, dots, dashes and underscores, and is none of {BUILT_IN}."
+            "A suite's name has up to 100 letters, digits, dots, dashes and underscores, "
+            f"and is none of {(*_RESERVED, *NAMED)}."
         )
     # One that is already there is locked and left as it is.
     new = upsert(session, Suite).values(name=name, owner_id=actor.token_id)
@@ -87,7 +105,7 @@ def save(session: Session, actor: Actor, name: str, drafts: Sequence[Draft]) -> 
 
 def remove(session: Session, actor: Actor, name: str) -> None:
     """Its models stay."""
-    if name in BUILT_IN:
+    if is_built_in(session, name):
         raise BadInputError(f"The suite {name!r} is built in.")
     suite = _find(session, name, lock=True)
     actor.require_owner(suite.owner_id, "remove this suite")

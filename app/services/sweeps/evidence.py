@@ -81,7 +81,8 @@ def is_first(session: Session, run: Run, answered: bool) -> bool:
 
 def removed_from_suites(session: Session, run: Run) -> list[str]:
     """Models of the run before that have since been removed. A suite forgets those, so the plan cannot name them."""
-    if all(model.get("suite") in (None, *suites.BUILT_IN) for model in run.sweep.job.get("models", [])):
+    named = [model["suite"] for model in run.sweep.job.get("models", []) if model.get("suite") is not None]
+    if all(suites.is_built_in(session, name) for name in named):
         return []
     earlier = select(func.max(Run.job_id)).where(Run.sweep_id == run.sweep_id, Run.state == RunState.DONE)
     past = select(PastCell.model).where(PastCell.job_id == earlier.scalar_subquery(), PastCell.verdict.is_not(None))

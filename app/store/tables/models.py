@@ -45,7 +45,7 @@ class Revision(Base):
     # Relative path -> blob digest.
     files: Mapped[dict[str, str]]
     requirements: Mapped[list[str]]
-    # Hub repositories to fetch before the sandbox closes, as "id@revision@commit", then "@code" for code alone.
+    # Hub repositories to fetch before the sandbox closes, as "id@revision@commit", then what is wanted of them.
     repositories: Mapped[list[str]]
     # Whether an admin has sent these very files, and so vouches for their code.
     from_admin: Mapped[bool] = mapped_column(default=False)

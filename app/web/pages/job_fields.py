@@ -11,7 +11,7 @@ from canitrace.app.errors import BadInputError
 from canitrace.app.rules.hub import is_hub_url
 from canitrace.app.rules.specs import split_specs
 from canitrace.app.services import environments
-from canitrace.app.services.models.requests import PREFIXES
+from canitrace.app.services.models.requests import PREFIXES, prefixed
 from canitrace.app.web.context import Service
 from canitrace.probe.contract import options
 from canitrace.probe.contract.backends import DEFAULT_BACKENDS
@@ -75,16 +75,18 @@ def column_names(service: Service) -> Collection[str]:
 def named_models(text: str, kind: str | None = None) -> list[dict[str, str]]:
     """Such as `arch:bert, gpt2 hub:org/net`. A bare word is of this kind, or else of the first word's.
 
-    Empty if there is no kind to go by.
+    Among libraries' models, it is of the last library named. Empty if there is no kind to go by.
     """
     models: list[dict[str, str]] = []
+    library = ""
     for word in re.sub(r":\s+", ":", text).replace(",", " ").split():
         if prefix := _PREFIX.match(word):
-            its_kind, word = PREFIXES[prefix[1].lower()], word[prefix.end() :]
+            [(its_kind, word)] = prefixed(prefix[0].lower() + word[prefix.end() :]).items()
+            library = prefix[0].lower() if its_kind == "library" else library
         elif is_hub_url(word):
             its_kind = "hub"
         elif kind:
-            its_kind = kind
+            its_kind, word = kind, library * (kind == "library" and ":" not in word) + word
         else:
             return []
         kind = kind or its_kind

@@ -24,10 +24,12 @@ from canitrace.app.web.posted_form import File
 KINDS = {
     "script": ("Script", "Paste a script, choose a file, or start from an example."),
     "architecture": ("Architecture", "Name an architecture, such as qwen3."),
+    "library": ("Library", "Name a library's model, such as timm:resnet18."),
     "config": ("config.json", "Paste a config.json, or choose one."),
     "hub": ("Hub id", "Give a hub id, such as google-bert/bert-base-uncased."),
     "suite": ("Suite", "Choose a suite."),
 }
+_LISTS = ("architecture", "library", "hub")
 # The browser cannot be given a file back, so an archive up to this size travels in the page.
 _LARGEST_ARCHIVE_KEPT = 900_000
 
@@ -38,6 +40,7 @@ class JobForm(JobFields):
     name: str = ""
     script: str = ""
     architecture: str = ""
+    library: str = ""
     config: str = ""
     hub: str = ""
     suite: str = ""
@@ -96,7 +99,7 @@ class JobForm(JobFields):
                     parse_config(given, "config.json")
                 raise BadInputError("Give the model a name. It becomes a row of the matrix.")
             model["name"] = self.name
-        named = named_models(given, self.kind) if self.kind in ("architecture", "hub") else [{self.kind: given}]
+        named = named_models(given, self.kind) if self.kind in _LISTS else [{self.kind: given}]
         return [model | each | self._options_for(*each) for each in named]
 
     def _options_for(self, kind: str) -> dict[str, Any]:

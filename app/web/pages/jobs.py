@@ -1,6 +1,7 @@
 from fastapi import APIRouter, Request, Response
 
 from canitrace.app.errors import CanitraceError, unknown
+from canitrace.app.libraries import NAMED
 from canitrace.app.services import jobs, suites
 from canitrace.app.services.jobs import estimates, job_cells, tallies
 from canitrace.app.services.jobs.estimates import Estimate
@@ -143,6 +144,7 @@ def _page(request: Request, service: Service, form: JobForm, error: CanitraceErr
         suites=suite_names,
         examples=[each.name for each in suites.examples()],
         architectures=[each.architecture for each in suites.popular()],
+        libraries={name: suites.of_library(name) for name in NAMED},
         max_mb=service.settings.max_request_mb,
         default_timeout=service.settings.timeout_seconds,
     )

@@ -44,7 +44,7 @@ def model_page(
         "models/model.html",
         model=model,
         query=query,
-        row=Row(model.id, model.revision.id, model.name, model.source.kind, model.cells, model.queued),
+        row=Row(model.id, model.revision.id, model.name, model.source.listed_as, model.cells, model.queued),
         grid=Grid(model.columns, [], may_run=actor.may(Role.SUBMITTER) and model.revision.current),
         text=model.text and model.text[:_CHARACTERS_SHOWN],
         runs=runs[:_RUNS_SHOWN],

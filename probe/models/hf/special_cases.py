@@ -17,6 +17,8 @@ class SpecialCase:
     shrunk: dict[str, Any] = field(default_factory=dict)
     # The class to build, where the one that AutoModel names cannot take this type's config.
     model_class: str | None = None
+    # For a model that takes batches of this size only.
+    batch: int | None = None
 
 
 def _resnet(*stages: int) -> SpecialCase:
@@ -42,6 +44,31 @@ _MUSICGEN = {"text_encoder": {"model_type": "t5"}, "audio_encoder": {"model_type
 # Chameleon spells the number of each image code in letters.
 _IMAGE_CODES = {"<image>": 20, **{f"IMGIMG{letter}Z": 200 + code for code, letter in enumerate("ABCDEFGHIJ")}}
 _INDEXER = {"n_heads": 4, "kv_heads": 1, "head_dim": 256, "budget": 8, "compress_ratio": 4}
+_VISUAL_TOKENS = {
+    "<image>": 20,
+    "<|extra_200|>": 199,
+    **{f"<|visual token {code:06}|>": 200 + code for code in range(64)},
+}
+# Each as a kernel, a stride and padding.
+_TEXT_LINE_FILTERS = {
+    **dict.fromkeys(("reduce_channel", "return_channel"), (1, 1, 0)),
+    **{
+        f"{name}_{length}ratio": [[size if tall else 1, size if wide else 1], 1, [size // 2 * tall, size // 2 * wide]]
+        for length, size in (("long", 7), ("mid", 5), ("short", 3))
+        for name, tall, wide in (
+            ("vertical_long_to_small_conv", 1, 0),
+            ("horizontal_small_to_long_conv", 0, 1),
+            ("symmetric_conv_long", 1, 1),
+        )
+    },
+}
+# The default one is for reading a line of text, and never halves the width.
+_DETECTORS_BACKBONE = {
+    "model_type": "pp_lcnet_v4",
+    "stem_channels": [3, 16, 32],
+    "block_configs": [[[3, 32, 32, 1, True]], *([[3, width, 2 * width, 2, False]] for width in (32, 64, 128))],
+    "out_indices": [1, 2, 3, 4],
+}
 _PERCEPTION_TOWER = {"architecture": "vit_pe_core_large_patch14_336", "model_args": {"embed_dim": 1024}}
 
 _CASES: dict[str, SpecialCase] = {
@@ -57,6 +84,10 @@ _CASES: dict[str, SpecialCase] = {
     "deepseek_v2 dots1": SpecialCase(defaults={**_EXPERTS, "first_k_dense_replace": 1}),
     "deepseek_ocr2_text": SpecialCase(defaults={**_EXPERTS, "mlp_layer_types": ["dense"] + ["sparse"] * 31}),
     "diffusion_gemma_text": SpecialCase(defaults={"num_experts": 8, "top_k_experts": 2, "moe_intermediate_size": 704}),
+    "emu3": SpecialCase(
+        {"vocabulary_map": _VISUAL_TOKENS, "vq_config": {"codebook_size": 64}},
+        shrunk={"vq_config.hidden_size": lambda c: c.vq_config.base_channels * c.vq_config.channel_multiplier[-1]},
+    ),
     "esm": SpecialCase({"vocab_size": 33, "pad_token_id": 1, "mask_token_id": 32}),
     "gemma4 gemma4_unified embedding_gemma2 phi4_multimodal": SpecialCase(_TOWERS),
     "granite4_vision": SpecialCase(
@@ -72,6 +103,17 @@ _CASES: dict[str, SpecialCase] = {
     "musicgen": SpecialCase(_MUSICGEN, model_class="MusicgenForConditionalGeneration"),
     "musicgen_melody": SpecialCase(_MUSICGEN, model_class="MusicgenMelodyForConditionalGeneration"),
     "perception_lm": SpecialCase({"vision_config": _PERCEPTION_TOWER}),
+    "pp_ocrv6_medium_det": SpecialCase(
+        {
+            "backbone_config": _DETECTORS_BACKBONE,
+            "intraclass_block_config": _TEXT_LINE_FILTERS,
+            "scale_factor_list": [1, 2, 4, 8],
+            "kernel_list": [3, 2, 2],
+        }
+    ),
+    "pp_ocrv6_small_det": SpecialCase(
+        {"backbone_config": _DETECTORS_BACKBONE, "layer_list_out_channels": [32, 64, 128, 256]}
+    ),
     "qwen2_vl_text qwen2_5_vl_text": SpecialCase(defaults=_rope_sections(16, 24, 24)),
     "qwen3_vl_text qwen3_vl_moe_text": SpecialCase(defaults=_rope_sections(24, 20, 20)),
     "timm_backbone": SpecialCase({"backbone": "resnet18"}),
@@ -89,6 +131,9 @@ _CASES: dict[str, SpecialCase] = {
     "glm4v_text glm_image_text": SpecialCase(defaults=_HALF_ROPE),
     "glm4v_moe_text Glm4vMoe_text": SpecialCase(defaults={**_HALF_ROPE, "head_dim": 128}),
     "granite_speech granite_speech_plus": SpecialCase(defaults={"projector_config.encoder_hidden_size": 1024}),
+    "higgs_audio_v2_tokenizer": SpecialCase(
+        {"acoustic_model_config": {f"{way}sampling_ratios": [8, 5, 4, 2, 3] for way in ("down", "up")}}
+    ),
     "llama4_vision_model": SpecialCase(defaults={"hidden_size": 1408, "vision_output_dim": 4096}),
     "ovis2": SpecialCase(defaults={"hidden_size": 4096}),
     "uvdoc": SpecialCase(
@@ -113,6 +158,13 @@ _CASES: dict[str, SpecialCase] = {
         shrunk={"num_codebooks": 4, "depth_decoder_config.num_codebooks": 4, "codec_config.codebook_size": 512}
     ),
     "dory": SpecialCase(shrunk={"n_input_layers": 1, "n_recurrent_layers": 1, "n_output_layers": 0}),
+    "dots3_note": SpecialCase(
+        shrunk={
+            "audio_config.conv_output_size": lambda c: (
+                c.audio_config.downsample_hidden_size * -(-c.audio_config.feature_size // 8)
+            )
+        }
+    ),
     "efficientnet": SpecialCase(shrunk={"width_coefficient": 0.25, "hidden_dim": 320}),
     "florence2": SpecialCase(shrunk={"vision_config.projection_dim": lambda c: c.text_config.d_model}),
     "hrm_text": SpecialCase(
@@ -132,6 +184,8 @@ _CASES: dict[str, SpecialCase] = {
     ),
     "musicflamingo": SpecialCase(shrunk={"head_dim": lambda c: c.audio_config.hidden_size}),
     "xlstm": SpecialCase(shrunk={"hidden_size": 256, "embedding_dim": 256}),
+    # It shapes its table of positions as if it had a copy for each row.
+    "tvp": SpecialCase(batch=1),
 }
 _BY_TYPE = {model_type: case for types, case in _CASES.items() for model_type in types.split()}
 

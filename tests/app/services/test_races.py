@@ -118,7 +118,10 @@ def test_a_removal_leaves_the_graph_that_a_new_result_has(lab, reverse):
 def test_a_cancel_while_every_architecture_is_listed_cancels_them_all(lab, reverse):
     job_id = lab.submit({"suite": "transformers"})
     listing = partial(
-        architecture_cells.add_architectures, claim=claim_next(lab.database), architectures=["bert", "gpt2"]
+        architecture_cells.add_architectures,
+        settings=lab.settings,
+        claim=claim_next(lab.database),
+        architectures=["bert", "gpt2"],
     )
     race(lab, listing, partial(jobs.cancel, actor=LOCAL_ADMIN, job_id=job_id), reverse)
     assert lab.read(jobs.find, job_id).cancelled_at

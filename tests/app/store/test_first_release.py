@@ -74,7 +74,9 @@ def client(settings, database):
 
 
 def differences(old, new, where):
-    """Later releases may add fields."""
+    """Later releases may add fields, and built-in suites or members of them."""
+    if where == "/suites suites":
+        old, new = ([suite for suite in suites if not suite["built_in"]] for suites in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         return [line for key in old for line in differences(old[key], new.get(key, "gone"), f"{where} {key}")]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

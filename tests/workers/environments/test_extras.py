@@ -45,6 +45,12 @@ def test_extras_go_beside_the_base_with_a_torchvision_that_matches_its_torch(mac
     assert [row.extras for row in machine.rows(wanted)] == [[], ["timm"]]
 
 
+def test_a_torchaudio_that_claims_to_suit_any_torch_is_not_put_beside_an_older_one(machine, index):
+    index.add("torchaudio", "2.8.0", requires=["torch==2.8.0"])
+    index.add("torchaudio", "2.11.0")
+    assert machine.packages("2.8", "torchaudio")["torchaudio"] == "2.8.0"
+
+
 def test_extras_that_the_base_has_already_need_no_index(machine, index):
     machine.built("2.8")
     wanted = machine.want("2.8", "torch>=2.1", "numpy")

@@ -22,6 +22,8 @@ def feature_layouts(form: Form) -> list[Layout]:
             partial(_frames, name=name, width=width, width_first=first) for width in widths for first in (True, False)
         ]
     makers = [maker for name, maker in _BY_ARGUMENT.items() if form.takes(name)]
+    if maker := _UNDECLARED.get(form.parts[0].model_type):
+        makers.append(maker)
     if form.required in (["inputs_embeds"], ["inputs"]):
         makers.append(partial(_frames, name=form.required[0], width=form.value("d_model", "hidden_size")))
     return [partial(_all_of, makers=makers)] if makers else []
@@ -119,6 +121,11 @@ def _visual_embeds(form: Form) -> Inputs:
     }
 
 
+# What a type's layers need, and its forward passes on to them without naming it.
+_UNDECLARED: dict[str, Layout] = {
+    "pi05": lambda form: {"timestep_embeds": form.normal(form.batch, form.value("hidden_size", within=("dit",)))},
+    "voxtral_realtime_text": lambda form: {"t_cond": form.normal(form.batch, 1, form.value("hidden_size"))},
+}
 _BY_ARGUMENT: dict[str, Callable[[Form], Inputs]] = {
     "query_embeds": _queries,
     "qformer_input_ids": partial(_second_text, prefix="qformer"),

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..config_parts import Part, first_in, parts_of
+from ..special_cases import special_case
 
 # Short enough that no row of a windowed mask is left with padding alone.
 PADDING = 3
@@ -31,7 +32,7 @@ class Form:
         self.model = model
         # How many tokens stand for an "image", a "video" or an "audio" clip.
         self.counts = {} if counts is None else counts
-        self.batch, self.length = size
+        self.batch, self.length = special_case(model.config.model_type).batch or size.batch, size.length
         self.parts = parts_of(model.config)
         parameters = inspect.signature(model.forward).parameters.values()
         named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]

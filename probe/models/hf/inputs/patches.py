@@ -84,7 +84,9 @@ def pooled_crops(form: Form) -> Inputs:
     patch = _patch(form)
     height, width = (side // patch for side in sides(form)[-1])
     pooled = torch.arange(height * width).view(height, width).unfold(0, 2, 2).unfold(1, 2, 2)
+    places = torch.cartesian_prod(torch.arange(1), torch.arange(height), torch.arange(width))
     return {
+        **form.accepted(image_position_ids=places.repeat(form.batch, 1, 1)),
         "pixel_values": form.normal(form.batch, height * width, channels(form) * patch * patch),
         "image_token_pooling": pooled.reshape(-1, 4).repeat(form.batch, 1),
         "image_grids": form.each_row((height // 2, width // 2, 0, 0)),

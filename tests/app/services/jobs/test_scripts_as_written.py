@@ -50,7 +50,7 @@ def test_architectures_that_are_listed_later_get_their_own_defaults(database, se
     job_id = submit(database, settings, models=[{"suite": "transformers"}, BOTH[0]], backends=None)
     claim = next(each for each in iter(lambda: claim_next(database), None) if each.revision_id is None)
     with database.write() as session:
-        architecture_cells.add_architectures(session, claim, ["bert"])
+        architecture_cells.add_architectures(session, settings, claim, ["bert"])
     assert cells_of(database, job_id) == {("report", "as_written"), *(("arch:bert", b) for b in DEFAULT_BACKENDS)}
 
 

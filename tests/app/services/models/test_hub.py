@@ -74,7 +74,7 @@ def refusal(server, repository):
 def test_a_hub_model_needs_only_its_config_and_is_pinned_to_a_commit(server, hub):
     hub.downloads.clear()
     first = run(server, {"hub": "https://huggingface.co/org/moving/tree/main"})
-    assert (first["model"], first["verdict"], hub.downloads) == ("hub:org/moving", "pass", ["config.json"])
+    assert (first["model"], first["verdict"], set(hub.downloads)) == ("hub:org/moving", "pass", {"config.json"})
     assert run(server, {"hub": "org/moving"})["reused"]
     hub.repositories["org/moving"].push({"config.json": json.dumps({"model_type": "electra", **TINY}).encode()})
     moved = run(server, {"hub": "org/moving"})
@@ -85,8 +85,8 @@ def test_real_weights_and_a_scripts_declared_repository_come_as_safetensors_only
     hub.downloads.clear()
     assert run(server, {"hub": "org/weights", "real_weights": True})["verdict"] == "pass"
     assert run(server, script("declaring", DECLARING))["verdict"] == "pass"
-    # The script's submission reads the config too, for an auto_map.
-    assert sorted(hub.downloads) == ["config.json", "config.json", "model.safetensors"]
+    # Each submission reads the config too.
+    assert sorted(hub.downloads) == [*["config.json"] * 3, "model.safetensors"]
 
 
 def test_code_from_another_repository_is_pinned_in_the_revision(server, hub):

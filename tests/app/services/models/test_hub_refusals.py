@@ -11,7 +11,7 @@ from canitrace.app.services.models import hub_refusals
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.hub_refusals import RateLimitedError
 from canitrace.probe.contract import ModelKind, ModelSource
-from tests.support.hub import LENT_CODE, Repository, as_json, borrowing_from, local_hub
+from tests.support.hub import LENT_CODE, Repository, as_json, borrowing_from, hub_for_this_process
 
 FINE_GRAINED = "Please enable access to public gated repositories in your fine-grained token settings."
 
@@ -19,11 +19,7 @@ FINE_GRAINED = "Please enable access to public gated repositories in your fine-g
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     repositories = {"org/model": Repository(borrowing_from("org/lender")), "org/lender": Repository(LENT_CODE)}
-    with local_hub(repositories) as hub:
-        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+    with hub_for_this_process(repositories) as hub:
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
         monkeypatch.setattr(hub_refusals, "_paused_until", {})
         monkeypatch.delenv("HUGGING_FACE_HUB_TOKEN", raising=False)

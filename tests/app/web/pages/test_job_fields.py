@@ -12,6 +12,7 @@ ODD_COLUMN = "/opt/torch 2.7, patched/python"
 USUAL = {"name": "ours", "cron": "@daily", "kind": "architecture", "backends": "fx", "scenarios": "default"}
 BOTH = {"environments": ["2.7", "2.8"]}
 TWO = {"models": [{"architecture": "bert"}, {"architecture": "gpt2"}]}
+LIBRARIES_MODELS = ("timm:resnet18", "timm:vgg11", "torchvision:alexnet", "torchvision:vgg11")
 URL = "https://huggingface.co/org/net"
 
 
@@ -28,13 +29,17 @@ URL = "https://huggingface.co/org/net"
             {"more_backends": "export[strict=true, decompose=True], onnx,"},
             {"backends": ["fx", "export[decompose=True,strict=True]", "onnx"]},
         ),
+        (
+            {"models": "TIMM: resnet18, vgg11 torchvision:alexnet vgg11", "kind": "library"},
+            {"models": [{"library": each} for each in LIBRARIES_MODELS]},
+        ),
         ({"models": URL}, {"models": [{"hub": URL}]}),
         ({"models": "suite:popular"}, {"models": [{"suite": "popular"}]}),
     ],
 )
 def test_both_forms_ask_for_the_same_job(typed, expected):
     fields = USUAL | {"environments": "2.8", "models": "arch:vit"} | typed
-    fields["architecture"] = fields["models"]
+    fields["architecture"] = fields["library"] = fields["models"]
     sent = FormData(
         [(name, each) for name, some in fields.items() for each in ([some] if isinstance(some, str) else some)]
     )
