@@ -45,6 +45,7 @@ class Settings(BaseSettings):
         "onnxruntime",
         "executorch",
         "setuptools",
+        "cloudpickle",
     ]
     log_format: Literal["text", "json"] = "text"
 

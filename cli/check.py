@@ -7,18 +7,16 @@ from typing import Annotated
 
 import typer
 
+from canitrace.api import checking, text
+from canitrace.api.options import Options
 from canitrace.app import logs
-from canitrace.app.services.gate import Gate, GateFiles, reports
-from canitrace.app.services.jobs.requests import JobRequest
-from canitrace.app.services.models.arguments import FORMS, ModelOptions, model_requests
-from canitrace.app.services.projects.defaults import Choices, settle
-from canitrace.app.services.validation import parse
+from canitrace.app.services.gate import reports
+from canitrace.app.services.models.arguments import FORMS
 from canitrace.app.settings import load_settings
-from canitrace.cli import exit_codes, report
-from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, repeatable, split
+from canitrace.cli import exit_codes
+from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, repeatable
 from canitrace.cli.progress import showing_progress
-from canitrace.cli.terminal import print_gaps
-from canitrace.client.checks import run_check
+from canitrace.cli.terminal import console, print_gaps
 
 
 def check(
@@ -58,36 +56,35 @@ def check(
     Exits with 0 when all is well, 1 on a finding, 2 on a bad call and 3 when that is not known.
     With --baseline, only a regression is a finding.
     """
-    settings = load_settings()
-    logs.configure(settings, logging.WARNING)
-    given = Choices(models or (), environments or (), split(backends), split(scenarios), baseline)
-    chosen = settle(given, Path.cwd(), server, update_baseline)
-    outputs = [path for path in (chosen.baseline, junit, summary) if path]
-    options = ModelOptions(
-        name, head, real_weights, remote_code, requirements or (), includes or (), max_calls, outputs
-    )
-    request = parse(
-        JobRequest,
-        environments=chosen.environments or ["latest"],
-        backends=chosen.backends,
-        scenarios=chosen.scenarios,
+    logs.configure(load_settings(), logging.WARNING)
+    options = Options(
+        envs=environments,
+        backends=backends,
+        scenarios=scenarios,
         device=device,
         timeout=timeout,
+        max_calls=max_calls,
         fresh=fresh,
         diagnose=diagnose,
-        models=model_requests(chosen.models, options, settings),
+        server=server,
+        name=name,
+        requirements=requirements,
+        includes=includes,
+        head=head,
+        real_weights=real_weights,
+        remote_code=remote_code,
+        baseline=baseline,
+        update_baseline=update_baseline,
+        junit=junit,
+        summary=summary,
     )
-    files = GateFiles(chosen.baseline, update_baseline, junit, summary, chosen.environment_names)
-    gate = Gate(files, backends_named=bool(request.backends))
     with showing_progress() as tell:
-        checked = run_check(settings, request, gate, server, tell)
+        report = checking.run(models, None, None, options, tell, "latest")
     if as_json:
-        answer = {"job": checked.job.id, "results": [result.model_dump(mode="json") for result in checked.results]}
-        changes = {"changes": reports.as_json(checked.report.cases)} if chosen.baseline else {}
-        typer.echo(json.dumps(answer | changes))
+        answer = {"job": report.job.id, "results": [result.model_dump(mode="json") for result in report.results]}
+        judged = report.checked.report
+        typer.echo(json.dumps(answer | ({"changes": reports.as_json(judged.cases)} if judged.against_baseline else {})))
+        print_gaps(report.gaps, stderr=True)
     else:
-        report.print_results(checked.job, checked.results, server)
-        if chosen.baseline:
-            report.print_against_baseline(gate, checked.report)
-    print_gaps(checked.report.gaps, stderr=as_json)
-    raise typer.Exit(exit_codes.OF_ANSWER[checked.report.answer])
+        print(text.rendered(report.as_text(), console()), end="")
+    raise typer.Exit(exit_codes.OF_ANSWER[report.answer])

@@ -1,35 +1,23 @@
-"""A console that takes all text literally, and tables for it."""
+"""Printing: a console that takes all text literally, tables and JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 
-from canitrace.app.rules.all_clear import Gap, in_lines
-
-# Piped output has no width, and must not be wrapped for one.
-_UNBOUNDED = 10_000
-_GAP_LINES = 15
+from canitrace.api.text import gaps_as_text, literal_console, rendered
+from canitrace.api.text import table as table
+from canitrace.app.rules.all_clear import Gap
 
 
 def console(stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = _UNBOUNDED
-    return made
-
-
-def table(*headings: str) -> Table:
-    return Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    return literal_console(stderr=stderr)
 
 
 def show(made: Table) -> None:
-    out = console()
-    with out.capture() as captured:
-        out.print(made)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print(rendered([made], console()), end="")
 
 
 def show_json(noun: str, views: Iterable[BaseModel]) -> None:
@@ -38,9 +26,5 @@ def show_json(noun: str, views: Iterable[BaseModel]) -> None:
 
 
 def print_gaps(gaps: Sequence[Gap], total: int | None = None, stderr: bool = False) -> None:
-    """Last, where it stays on the screen."""
-    if gaps:
-        out = console(stderr)
-        out.print("\nNot known, as this was not checked:", style="yellow")
-        for line in in_lines(gaps, _GAP_LINES, total):
-            out.print(f"    {line}", soft_wrap=True)
+    out = console(stderr)
+    print(rendered(gaps_as_text(gaps, total), out), end="", file=out.file)

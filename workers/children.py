@@ -6,13 +6,20 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
-# The death signal fires when the spawning *thread* ends, so one thread that lives as long as we do spawns them all.
-_spawner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spawner")
+
+@cache
+def _spawner(pid: int) -> ThreadPoolExecutor:
+    """The death signal fires when the spawning *thread* ends, so one that lives as long as we do spawns them all.
+
+    A fork of a program that uses the Python API has lost that thread, and gets its own.
+    """
+    return ThreadPoolExecutor(max_workers=1, thread_name_prefix="spawner")
 
 
 def spawn(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -28,4 +35,4 @@ def spawn(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     def start() -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, preexec_fn=die_with_parent, start_new_session=True, **options)
 
-    return _spawner.submit(start).result()
+    return _spawner(parent).submit(start).result()

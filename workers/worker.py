@@ -38,7 +38,16 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, settings: Settings, database: Database, device: Device, slots: int | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        device: Device,
+        slots: int | None = None,
+        pool: ProbePool | None = None,
+    ) -> None:
+        """A `pool` that is lent to it keeps its warm probes when the worker stops."""
+        self._owns_pool = pool is None
         plan = plan_slots(settings, device, slots)
         host = socket.gethostname()
         self.name = f"{host}-{os.getpid()}-{device}-{secrets.token_hex(2)}"
@@ -48,7 +57,7 @@ class Worker:
             database,
             Environments(settings, database, host),
             find_isolation(settings),
-            ProbePool(max_idle=2 * self.slot_count),
+            pool or ProbePool(max_idle=2 * self.slot_count),
             plan.memory_limit_bytes,
             stopping=threading.Event(),
         )
@@ -121,7 +130,8 @@ class Worker:
         # Celery's threads run batches too.
         while self._claimer.running and time.monotonic() < deadline:
             time.sleep(0.02)
-        self.context.pool.close()
+        if self._owns_pool:
+            self.context.pool.close()
         # From a thread that can be left behind, as a frozen database never answers.
         signing_off = threading.Thread(target=self._sign_off, name="sign-off", daemon=True)
         signing_off.start()

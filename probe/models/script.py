@@ -9,12 +9,13 @@ import os
 import re
 import sys
 import types
+import unittest
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..contract import ModelSource
-from .subject import Call, Subject
+from ..contract import Fault, ModelSource
+from .subject import Call, NotAvailableError, Subject
 
 
 class ScriptError(Exception):
@@ -96,7 +97,10 @@ class Script:
         spec = importlib.util.spec_from_file_location(self._name, self._path, loader=loader)
         assert spec is not None
         module = sys.modules[self._name] = importlib.util.module_from_spec(spec)
-        loader.exec_module(module)
+        try:
+            loader.exec_module(module)
+        except unittest.SkipTest as skip:
+            raise NotAvailableError(str(skip) or "the script skips this environment", Fault.MACHINE) from skip
         return _subject(vars(module))
 
 

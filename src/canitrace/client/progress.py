@@ -18,13 +18,17 @@ class Progress:
     seconds: float
 
     @property
-    def note(self) -> str:
+    def delay(self) -> str:
         """What holds the job up, if anything does."""
+        waiting = self.job.waiting if self.seconds > _WAITING_GRACE_SECONDS else None
+        return waiting or "; ".join(self.job.building)
+
+    @property
+    def note(self) -> str:
         job = self.job
-        waiting = job.waiting if self.seconds > _WAITING_GRACE_SECONDS else None
         # Only a diagnosis keeps a job running once every cell has its result.
         is_diagnosing = 0 < job.done == job.total and any(verdict in FINDINGS for verdict in job.verdicts)
-        return waiting or "; ".join(job.building) or "diagnosing" * is_diagnosing
+        return self.delay or "diagnosing" * is_diagnosing
 
 
 # Takes each look at a job, the one that finds it finished included, and sentences about the steps between jobs.

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sqlalchemy import update
 
+from canitrace.api.text import literal_console, rendered, results_as_text
 from canitrace.app.services import jobs, results
 from canitrace.app.services.gate import Gate, GateFiles, reports
 from canitrace.app.store.tables.results import Result
-from canitrace.cli.report import print_results
 from canitrace.probe.contract import Caveat, Location, Outcome, ScriptCapture, Verdict
 from tests.support.graphs import captured, transformer
 from tests.support.store import add_column, notebook, script, store_results
@@ -29,7 +29,7 @@ def store(database, settings, **models):
         store_results(database, settings, model, {"2.7": {"fx": old, "export": "pass"}, "2.8": {"fx": new}})
 
 
-def test_a_caveat_is_beside_its_verdict_and_filters_the_matrix(web, database, settings, capsys):
+def test_a_caveat_is_beside_its_verdict_and_filters_the_matrix(web, database, settings):
     store(database, settings, marked=(passes("strides"), passes()), clean=(passes(), passes()))
     get = web.client("reader").get
     for path, key in (("jobs/1/results", "results"), ("jobs/1/cells", "cells"), ("matrix.json?q=marked", "cells")):
@@ -48,8 +48,7 @@ def test_a_caveat_is_beside_its_verdict_and_filters_the_matrix(web, database, se
 
     with database.read() as session:
         job, found = jobs.view(session, 1), results.of_job(session, 1, 10).results
-    print_results(job, found, None)
-    printed = capsys.readouterr().out
+    printed = rendered(results_as_text(job, found, None), literal_console())
     report = Gate(GateFiles(None, False, None, None)).judge(found, [], list)
     assert report.answer == "yes" and "pass, 1 caveat" in printed
     for text in (printed, reports.junit(report), reports.markdown(report)):
@@ -88,7 +87,7 @@ def test_a_sweep_tells_of_a_new_caveat_once(database, settings):
     assert lab.run() == []
 
 
-def test_each_capture_is_shown_with_its_line_its_graphs_and_its_first_difference(web, database, settings, capsys):
+def test_each_capture_is_shown_with_its_line_its_graphs_and_its_first_difference(web, database, settings):
     made, used = Location("n.py", 3), Location("n.py", 9, "fast(y)", place="n.ipynb, cell 2, line 4")
     capture = ScriptCapture("torch.compile", made, "dynamic=True", Verdict.FRAGILE, "it is stale", 2, [0, 7], used)
     outcome = replace(captured(transformer(1)), verdict=Verdict.FRAGILE, captures=[capture], adaptations=["cut short"])
@@ -98,7 +97,7 @@ def test_each_capture_is_shown_with_its_line_its_graphs_and_its_first_difference
     result = get("/api/v1/results/1").json()
     assert result["captures"][0]["graphs"] == result["graphs"]
     with database.read() as session:
-        print_results(jobs.view(session, 1), results.of_job(session, 1, 10).results, None)
-    for text in (capsys.readouterr().out, text_of(get("/results/1"))):
+        parts = results_as_text(jobs.view(session, 1), results.of_job(session, 1, 10).results, None)
+    for text in (rendered(parts, literal_console()), text_of(get("/results/1"))):
         for words in ("torch.compile(dynamic=True) at n.py:3", "it is stale", used.place, "cut short", "line 1: !ls"):
             assert words in text

@@ -2,21 +2,21 @@
 
 import pytest
 
+from canitrace.api.text import literal_console, rendered, results_as_text
 from canitrace.app.services import jobs, results
-from canitrace.cli.report import print_results
 from canitrace.probe.contract import Failure, Outcome, Stage, Verdict
 from tests.support.graphs import captured, transformer
 from tests.support.store import add_column, store_results
 
 
 @pytest.fixture
-def printed(settings, database, capsys):
+def printed(settings, database):
     def printed(server=None, **outcomes):
         add_column(database, "2.8", "2.8.0")
         store_results(database, settings, "m", {"2.8": outcomes})
         with database.read() as session:
-            print_results(jobs.view(session, 1), results.of_job(session, 1, 100).results, server)
-        return capsys.readouterr().out.splitlines()
+            parts = results_as_text(jobs.view(session, 1), results.of_job(session, 1, 100).results, server)
+        return rendered(parts, literal_console()).splitlines()
 
     return printed
 

@@ -1,22 +1,28 @@
-"""Shows a job's results in the terminal."""
+"""A check's results as text, which the command prints and a report is."""
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
+from canitrace.app.rules.all_clear import Gap, in_lines
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
 from canitrace.app.services.gate import Gate, reports
 from canitrace.app.services.jobs import JobView
 from canitrace.app.services.results import ResultView
-from canitrace.cli.terminal import console, show, table
 from canitrace.probe.contract import FINDINGS, Verdict
 from canitrace.probe.contract.backends import AS_WRITTEN
 
 _MOST_CAPTURES = 12
+_GAP_LINES = 15
+# Piped output has no width, and must not be wrapped for one.
+_UNBOUNDED = 10_000
 _STYLES = {
     Verdict.PASS: "green",
     Verdict.PARTIAL: "yellow",
@@ -29,9 +35,8 @@ _STYLES = {
 }
 
 
-def print_results(job: JobView, results: Sequence[ResultView], server: str | None) -> None:
-    _print_grid(job, results)
-    out = console()
+def results_as_text(job: JobView, results: Sequence[ResultView], server: str | None) -> Iterator[Table | Text]:
+    yield _grid(job, results)
     # One missing backend or package makes many cells unavailable for the same reason, which is given once.
     reasons: set[str] = set()
     told: set[tuple[str, str]] = set()
@@ -43,27 +48,50 @@ def print_results(job: JobView, results: Sequence[ResultView], server: str | Non
         if result.verdict in (Verdict.UNAVAILABLE, Verdict.ERROR):
             reasons.add(result.summary)
         told.update((result.model, note) for note in notes)
-        out.print()
-        out.print(_explanation(result, notes, server), soft_wrap=True)
+        yield Text("\n") + _explanation(result, notes, server)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(r.verdict for r in results).most_common())
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
-    out.print(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}", soft_wrap=True)
-    for line in _next_steps(results, server):
-        out.print(line, style="dim", soft_wrap=True)
+    yield Text(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}")
+    yield from (Text(line, "dim") for line in _next_steps(results, server))
 
 
-def print_against_baseline(gate: Gate, report: reports.Report) -> None:
-    out = console()
-    out.print(f"\nAgainst {gate.files.baseline}: {reports.headline(report)}.", soft_wrap=True)
+def baseline_as_text(gate: Gate, report: reports.Report) -> Iterator[Text]:
+    yield Text(f"\nAgainst {gate.files.baseline}: {reports.headline(report)}.")
     for case in reports.notable(report.cases):
         if case.standing.before and case.gap is None:
             heading = f"{case.label}  {case.result.model}, {case.name}: {case.verdicts}"
-            out.print(heading, style="bold red" if case.fails else "", soft_wrap=True)
-            out.print(f"    {case.explanation}", soft_wrap=True)
+            yield Text(heading, "bold red" if case.fails else "")
+            yield Text(f"    {case.explanation}")
     if gate.updates(report):
         kept = sum(not case.standing.after.side.is_answer for case in report.cases) + len(report.not_run)
         rest = " What could not be run stays as it was." * bool(kept)
-        out.print(f"Wrote {gate.files.baseline}.{rest}", soft_wrap=True)
+        yield Text(f"Wrote {gate.files.baseline}.{rest}")
+
+
+def gaps_as_text(gaps: Sequence[Gap], total: int | None = None) -> Iterator[Text]:
+    """These go last, where they stay on the screen."""
+    if gaps:
+        yield Text("\nNot known, as this was not checked:", "yellow")
+        yield from (Text(f"    {line}") for line in in_lines(gaps, _GAP_LINES, total))
+
+
+def table(*headings: str) -> Table:
+    return Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+
+
+def literal_console(**options: Any) -> Console:
+    """It takes no text for markup."""
+    made = Console(markup=False, emoji=False, highlight=False, force_jupyter=False, **options)
+    if not made.is_terminal:
+        made.width = _UNBOUNDED
+    return made
+
+
+def rendered(parts: Iterable[Table | Text], out: Console) -> str:
+    with out.capture() as captured:
+        for part in parts:
+            out.print(part, soft_wrap=isinstance(part, Text))
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
 def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[str]:
@@ -89,7 +117,7 @@ def _where_its_operators_are(result: ResultView, server: str | None) -> str:
     return f"`canitrace graph {result.id}` prints its operators."
 
 
-def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
+def _grid(job: JobView, results: Sequence[ResultView]) -> Table:
     headings = {result.environment: _versions(result, "\n") for result in results}
     columns = [name for name in job.environments if name in headings]
     rows: defaultdict[tuple[str, str], dict[str | None, ResultView]] = defaultdict(dict)
@@ -100,7 +128,7 @@ def _print_grid(job: JobView, results: Sequence[ResultView]) -> None:
         cells = (_with_caveats(row[name]) if name in row else Text("not run", "dim") for name in columns)
         grid.add_row(model if model != last_model else "", how, *cells)
         last_model = model
-    show(grid)
+    return grid
 
 
 def _how_it_was_run(result: ResultView) -> list[str]:
