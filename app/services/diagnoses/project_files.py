@@ -50,4 +50,5 @@ def used_by_script(session: Session, revision: Revision) -> tuple[dict[str, byte
     modules = placing.as_imported(source, dict.fromkeys(revision.files, b""))
     is_hiding = any(name == f"{stem}.py" or name.startswith(f"{stem}/") for name in modules)
     paths.insert(len(paths) if is_hiding else 0, own or ROOT)
-    return files, sorted(unread), Project(entry, paths, source.working_folder, outside.folders, has_more)
+    folders = list(filter(told.has_every_part, outside.folders))
+    return files, sorted(unread), Project(entry, paths, source.working_folder, folders, has_more)

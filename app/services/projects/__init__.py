@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,7 +76,8 @@ class Project:
                 listed = [line for name in files for line in lines_of(decode(read_file(self.root / name), name))]
             return dependencies_of(self.document, listed)
         except BadInputError as error:
-            raise BadInputError(f"{self.root / MARKER}: dependencies: {error}") from error
+            advice = "`dependencies` in [tool.canitrace] takes the place of the project's own."
+            raise BadInputError(f"{self.root / MARKER}: dependencies: {error} {advice}") from error
 
     def is_used_by(self, folder: Path, code: str, imported: Collection[str]) -> bool:
         """A script that takes nothing from the project around it is no part of it."""
@@ -87,8 +89,14 @@ class Project:
             or any(name.partition(".")[0] in modules for name in self.layout.renamed)
             or any(_has_module(place, name) for place in places for name in modules if name.isidentifier())
             or any(self.has_path(start, path) for start in (self.root, folder) for path in paths)
-            or mentions.imports_any(imported, [*self.dependencies.requirements, *self.dependencies.from_elsewhere])
+            or self._depends_on_any(imported)
         )
+
+    def _depends_on_any(self, imported: Collection[str]) -> bool:
+        # What is wrong with them concerns only the project's own scripts.
+        with suppress(BadInputError):
+            return mentions.imports_any(imported, [*self.dependencies.requirements, *self.dependencies.from_elsewhere])
+        return False
 
     def has_path(self, start: Path, relative: str) -> bool:
         path = absolute(start / relative)

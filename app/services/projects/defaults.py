@@ -41,7 +41,9 @@ def settle(given: Choices, folder: Path, server: str | None = None, updates: boo
     first = Path(os.path.expanduser(models[0]))  # noqa: PTH111 (Path's raises on ~nobody)
     in_a_project = os.path.isfile(first) and any(projects.around(first.parent))  # noqa: PTH113
     environments = here.resolve(specs, first.parent if in_a_project else folder, server)
-    baseline = given.baseline or (usual.baseline if project and (updates or _overlaps(given, project)) else None)
+    baseline = given.baseline or (
+        usual.baseline if project and (updates or _overlaps(given, project, folder)) else None
+    )
     names = {path: HERE for spec, path in zip(specs, environments, strict=True) if is_here(spec)}
     if project and baseline and absolute(baseline) == usual.baseline:
         paths = [_from(folder, spec) for spec in specs if is_path(spec)]
@@ -67,16 +69,17 @@ def _models_named(root: Path, entry: str) -> list[str]:
         return [entry]
     if os.path.exists(_from(root, entry)):  # noqa: PTH110
         return [_from(root, entry)]
-    return sorted(_from(root, each) for each in glob.glob(entry, root_dir=root, recursive=True))  # noqa: PTH207
+    found = glob.glob(entry, root_dir=root, recursive=True)  # noqa: PTH207 (Path's takes hidden files)
+    return sorted(_from(root, each) for each in found if not Path(each).name.startswith("_"))
 
 
 def _from(folder: Path, path: str) -> str:
     return str(absolute(folder / os.path.expanduser(path.strip())))  # noqa: PTH111
 
 
-def _overlaps(given: Choices, project: Project) -> bool:
+def _overlaps(given: Choices, project: Project, folder: Path) -> bool:
     """Whether the flags leave any cell of the table's. Its baseline knows nothing of a check that is all other."""
-    usual, folder = _choices_of(project, with_models=False), Path.cwd()
+    usual = _choices_of(project, with_models=False)
     listed = [model for entry in project.table.models for model in _models_named(project.root, entry)]
     try:
         backends = list(map(canonical, given.backends))

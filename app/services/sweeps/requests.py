@@ -44,6 +44,8 @@ class SweepJob(JobRequest):
     def _has_a_model(self) -> Self:
         if not self.models and not self.stored_models:
             raise ValueError("A sweep needs at least one model in `models` or `stored_models`.")
+        if any(model.same_archive for model in self.models):
+            raise ValueError("Each model of a sweep needs its own `archive`, as it is run even if another cannot be.")
         return self
 
 

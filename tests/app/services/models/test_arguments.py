@@ -4,12 +4,7 @@ from canitrace.app.errors import TooLargeError
 from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.projects.bundles import Bundler
 from canitrace.app.settings import Settings
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+from tests.support.projects import write
 
 
 def project_files(script, includes, max_bytes):
