@@ -23,7 +23,7 @@ def test_every_body_refuses_a_misspelt_field(document):
         operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         for operations in document["paths"].values()
         for operation in operations.values()
-        if "requestBody" in operation
+        if "application/json" in operation.get("requestBody", {}).get("content", {})
     }
     schemas = document["components"]["schemas"]
     assert {schemas[name].get("additionalProperties") for name in bodies} == {False}
