@@ -117,6 +117,8 @@ class Cell:
             raise NotAvailableError(f"{request.backend} is for inference, and has no gradients")
         if request.scenario is Scenario.FULL_SIZE and not strategy.traits.weightless:
             raise NotAvailableError(f"{request.backend} cannot capture a model that has no weights")
+        if request.scenario is Scenario.GENERATE and not strategy.traits.generates:
+            raise NotAvailableError(f"{request.backend} cannot capture a step that is given its cache as tensors")
         if request.device is not Device.CPU and strategy.traits.cpu_only:
             raise NotAvailableError(f"{request.backend} runs on the CPU only")
         if lack is None:
@@ -148,6 +150,7 @@ class Cell:
             list(plan.calls.values()),
             {item.dtype for item in outputs if isinstance(item, torch.Tensor)},
             self._caveats,
+            copies.generation.way if copies.generation else None,
         )
         self.before_capture(task)
         return made, task
@@ -183,6 +186,9 @@ class Cell:
         example_tensors = list(call_tensors(made.plan.example).values())
         rewinding = rewound(made.model, made.modules, example_tensors, written)
         runs = self._runs = ProgramRuns(evidence, eager, self._record, self._finish)
+        if copies.generation:
+            evidence.tokens = {}
+            runs.leave_out(copies.generation.left_out)
         with warnings.catch_warnings():
             self._record.listen_for_warnings()
             with contextlib.nullcontext() if traits.just_in_time else rewinding, torch.set_grad_enabled(eager.train):
@@ -216,7 +222,14 @@ class Cell:
         if isinstance(error, CannotRunError):
             return Outcome(Verdict.UNVERIFIED, f"captured, but {error}: {line}", failure)
         is_oom = _BLAME[stage] is Verdict.FAIL and shortages.asks_too_much(error)
-        return Outcome(Verdict.OOM if is_oom else _BLAME[stage], line, failure)
+        summary, symptom = self._during_generation(error) + line, Symptom(SymptomKind.RAISES, line)
+        return Outcome(Verdict.OOM if is_oom else _BLAME[stage], summary, failure, symptom=symptom)
+
+    def _during_generation(self, error: BaseException) -> str:
+        if isinstance(error, EagerError) and self._copies and self._copies.generation:
+            return "eager cannot generate: "
+        reached = list((self.evidence.tokens or {}).values()) if self.evidence else []
+        return f"at token {reached[0][-1].number}: " if len(reached) == 1 and reached[0] else ""
 
     def _read_graphs(self) -> None:
         while self._readers:

@@ -86,10 +86,12 @@ _OCCASIONS = {
     Occasion.RELOADED: "once saved and loaded, ",
     Occasion.ONE_OUTPUT: "with the loss from one output, ",
     Occasion.EDGE: "on an edge input, ",
+    Occasion.STATIC_CACHE: "with a static cache, ",
 }
 _KINDS = {
     SymptomKind.CONSTANT: "{} is the same on every call, where eager draws new random numbers",
     SymptomKind.RECOMPILES: "torch.compile compiled again for each new size, so the sizes are not symbolic",
+    SymptomKind.RECOMPILES_EACH_TOKEN: "torch.compile compiles again for each new token",
     SymptomKind.UNCAPTURED: "nothing was captured: the call ran eagerly",
     SymptomKind.FILLS_THE_GPU: "The GPU's memory is full: {}",
 }

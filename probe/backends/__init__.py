@@ -15,13 +15,15 @@ from ..contract.backends import resolve
 from ..failures import describe_error, headline
 from ..models.subject import Call, NotAvailableError
 from ..shortages import raise_if_shortage
-from . import needs
+from . import generation, needs
 from .base import CannotRunError, Capture, Program, Strategy, Task, UnwrittenError
 from .code import Code
 
 
 def lines_for(name: str, task: Task, target: str) -> Capture:
     """The source that captures `target`, an expression for the task's model."""
+    if task.generation:
+        return generation.lines_for(task.generation, task, functools.partial(lines_for, name))
     return _written(name, task, target).text()
 
 
@@ -29,6 +31,8 @@ def strategy_of(name: str) -> Strategy:
     row = resolve(name)
 
     def capture(task: Task) -> Program:
+        if task.generation:
+            return generation.capture(task.generation, row, task, capture)
         try:
             run = _written(name, task, "model").compiled(row.name)
         except (NotAvailableError, MemoryError):

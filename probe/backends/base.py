@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from ..contract import Caveat, Device, Graph, GraphBreak
 from ..contract.backends import Traits
+from ..models.generation.ways import Way
 from ..models.sizes import Symbolic
 from ..models.subject import Call
 
@@ -34,6 +35,8 @@ class Task:
     output_dtypes: Collection[Any] = ()
     # Where the stock call would do otherwise than ours, on this model and these calls.
     caveats: list[Caveat] = field(default_factory=list)
+    # With this, the calls are prompts to generate from.
+    generation: Way | None = None
 
     def note(self, kind: str, text: str) -> None:
         """The first caveat of a kind stands for the rest."""
@@ -69,6 +72,16 @@ class Capture:
     to_reload: list[str] = field(default_factory=list)
 
 
+@dataclass
+class Token:
+    """One call that `generate` made of a program."""
+
+    number: int
+    compiles: int = 0
+    # Whether any captured code did.
+    ran: bool = False
+
+
 @dataclass(eq=False)
 class Program:
     # Takes the model's own arguments.
@@ -84,6 +97,8 @@ class Program:
     compiles: int = 0
     runs: int = 0
     breaks: list[GraphBreak] = field(default_factory=list)
+    # Of the latest generation.
+    tokens: list[Token] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

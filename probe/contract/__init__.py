@@ -24,6 +24,7 @@ class Scenario(_Word):
     DECODE = "decode"
     FULL_SIZE = "full_size"
     EDGE = "edge"
+    GENERATE = "generate"
 
 
 class Device(_Word):
@@ -232,6 +233,7 @@ class SymptomKind(_Word):
     CONSTANT = "constant"
     # `torch.compile` compiles again for each size.
     RECOMPILES = "recompiles"
+    RECOMPILES_EACH_TOKEN = "recompiles_each_token"
     UNCAPTURED = "uncaptured"
     # The process died, or passed a limit.
     DIES = "dies"
@@ -249,6 +251,8 @@ class Occasion(_Word):
     # Under `train`, with the loss from one output alone.
     ONE_OUTPUT = "one_output"
     EDGE = "edge"
+    # Under `generate`, once the model's usual cache has had its turn.
+    STATIC_CACHE = "static_cache"
 
 
 @dataclass

@@ -49,6 +49,8 @@ class Traits:
     sees_hooks: bool = True
     # Passes on arguments that are not tensors, such as `return_dict=False`.
     takes_flags: bool = True
+    # Can capture the module that stands for one step of generation.
+    generates: bool = True
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,7 @@ _TABLE = (
         "hf_fx",
         Family.FX,
         "fx.trace_with_transformers",
-        Traits(sees_hooks=False, takes_flags=False),
+        Traits(sees_hooks=False, takes_flags=False, generates=False),
         Needs(check="fx.require_tracer"),
         imports=("transformers.utils.fx",),
         adapt="fx.turn_cache_off",
@@ -214,7 +216,7 @@ _TABLE = (
         "jit_script",
         Family.TORCHSCRIPT,
         "torchscript.script",
-        Traits(sees_hooks=False),
+        Traits(sees_hooks=False, generates=False),
         Needs(("torch.jit.script",)),
         default=True,
         options=_FREEZING,

@@ -48,6 +48,9 @@ def situation_of(request: CellRequest, made: Copy) -> Situation:
 def applicable(situation: Situation, names: Collection[str] | None = None) -> list[tuple[Workaround, Lines]]:
     found = []
     for workaround in WORKAROUNDS:
+        # `generate` needs the output as it is, and no cache reaches a backend as an object.
+        if situation.scenario is Scenario.GENERATE and (workaround.view or workaround.name == "cache as a pytree"):
+            continue
         # A release in which a workaround cannot even be looked for does not have it.
         with contextlib.suppress(Exception):
             if (names is None or workaround.name in names) and (lines := workaround.write(situation)):

@@ -48,6 +48,7 @@ class SubmoduleCopies(NotingCopies):
         is_first = self._recorded is None
         if is_first:
             self._recorded = self._record(super().fresh(move=False))
+            self.generation = None
         made = super().fresh(move=move)
         if self.request.scenario is not Scenario.DYNAMIC:
             # Made-up values would be tried on a submodule that never gets them.
@@ -77,24 +78,30 @@ class SubmoduleCopies(NotingCopies):
 
         module.register_forward_pre_hook(note, with_kwargs=True)
         recorded: list[Call] = []
+        way = self.generation.way if self.generation else None
         for index, (trial, call) in enumerate(whole.plan.calls.items()):
             source = self.code and self.code.calls.trials.get(trial.seed)
+            if index and way:
+                break
             if index and (trial.origin is Origin.EXAMPLE or (self.code and not source)):
                 continue
             seen.clear()
             seed_all(trial.seed)
             with torch.no_grad(), contextlib.suppress(Exception):
-                whole.model(*call.args, **call.kwargs)
+                whole.function(*call.args, **call.kwargs)
                 recorded += seen
                 self._sources += [self._source(source, number) for number in range(len(seen)) if source]
         if not recorded:
             raise NotAvailableError(f"the inputs of {self._path} could not be recorded")
+        given = [value for call in recorded for value in (*call.args, *call.kwargs.values())]
+        if way and way.stepwise and any(map(outputs.is_cache, given)):
+            raise NotAvailableError(f"{self._path} takes the cache, which only the whole step is given as tensors")
         self._set_code(expression)
         return recorded
 
     def _without_caches(self, call: Call) -> Call:
         """A cache that the model made for itself is no input that a backend should have to take."""
-        if self.request.scenario is Scenario.DECODE:
+        if self.request.scenario in (Scenario.DECODE, Scenario.GENERATE):
             return call
         args = tuple(None if outputs.is_cache(value) else value for value in call.args)
         kwargs = {name: None if outputs.is_cache(value) else value for name, value in call.kwargs.items()}
@@ -114,7 +121,7 @@ class SubmoduleCopies(NotingCopies):
             "record = lambda _, args, kwargs: seen.append(copy.deepcopy((args, kwargs)))",
             "hook = submodule.register_forward_pre_hook(record, with_kwargs=True)",
             "with hook, torch.no_grad():",
-            "    model(*call[0], **call[1])",
+            f"    {self.code.eagerly('model')}(*call[0], **call[1])",
         ]
         if self._drops_caches:
             lines += [
@@ -125,9 +132,9 @@ class SubmoduleCopies(NotingCopies):
         else:
             lines.append("return seen[number]")
         self.code.setup.append(f"submodule = {expression}")
-        definitions = [function("inputs_of_submodule(call, number=0)", lines)]
+        definitions = [*self.code.definitions, function("inputs_of_submodule(call, number=0)", lines)]
         self.code = dataclasses.replace(
-            self.code, definitions=definitions, target="submodule", roots=None, loose_weights=[]
+            self.code, definitions=definitions, target="submodule", roots=None, loose_weights=[], generates=False
         )
 
 

@@ -56,7 +56,7 @@ def _called_parts(made: Copy, names: Any, train: bool) -> list[Part]:
             watch(path, module)
     seed_all(0)
     with torch.set_grad_enabled(train):
-        made.model(*made.plan.example.args, **made.plan.example.kwargs)
+        made.function(*made.plan.example.args, **made.plan.example.kwargs)
     return list(parts.values())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -34,6 +34,7 @@ from .eager_reruns import OTHER_DRAWS, excuse_edges, excuse_effects, inquiries
 from .observe import Observation, Observer
 from .reference import Eager, Run
 from .state import State
+from .tokens import never_settles
 from .verdict import Evidence, Ruling, decide, effects_differ, open_mismatches
 
 _DRAWS = "new random draws"
@@ -69,10 +70,15 @@ class ProgramRuns:
                 evidence.recompiled.add(trial)
             if evidence.traits.just_in_time and program.runs == runs:
                 evidence.uncaptured.add(trial)
+            if evidence.tokens is not None:
+                evidence.tokens[trial] = list(program.tokens)
             if seen.error and first:
                 self._progress(stage)
                 raise seen.error
             seen.settle(Stage.RUN)
+            if never_settles(program.tokens):
+                # Each further token would cost a compile.
+                return
         self._progress(Stage.RUN, self.if_already_silently_wrong())
         self._constant = constant_outputs(
             evidence.reference.run, evidence.run, observer, made.plan.example, evidence.traits.redraws
@@ -84,6 +90,11 @@ class ProgramRuns:
             if trial.origin is Origin.GIVEN:
                 self._progress(Stage.RUN, self.if_already_silently_wrong())
                 self._call_rejected(observer, trial, calls[trial.seed], failure)
+
+    def leave_out(self, reasons: Mapping[Trial, str]) -> None:
+        for trial, why in reasons.items():
+            noted = [Caveat("refused_inputs", f"{trial.name} is left out: {why}")] * (trial.origin is Origin.GIVEN)
+            self._evidence.extra.append(Ruling(Check(trial.name, CheckStatus.SKIPPED, why), caveats=noted))
 
     def if_already_silently_wrong(self, why: str = "the process did not survive them") -> Outcome | None:
         """Only for a mismatch too large for rounding: eager's own error has not been measured yet."""

@@ -74,7 +74,7 @@ class Eager:
         self.input_gradients = self.train
         self.written: set[str] = set()
         self._first_state: Snapshot = {}
-        self._uncompiled = Uncompiled()
+        self._uncompiled = copies.as_eager = Uncompiled()
 
     def observer(self, function: Callable[..., Any], state: State, made: Copy | None = None) -> Observer:
         """Makes calls as they were made on eager. With `made`, it also records side effects and shared memory."""
@@ -143,7 +143,7 @@ class Eager:
 
         def once_more() -> None:
             with self._uncompiled:
-                made.model(*spare.args, **spare.kwargs)
+                made.function(*spare.args, **spare.kwargs)
 
         reference.caveats = [*hidden_branches(state(), once_more), *captured_parts(made)]
         return run
@@ -185,7 +185,7 @@ class Eager:
             return self._run_on(made, trials, shifted, shift)
 
     def _run_on(self, made: Copy, trials: Collection[Trial], shifted: Collection[str] = (), shift: int = 0) -> Run:
-        observer = self.observer(made.model, model_state(made), made)
+        observer = self.observer(made.function, model_state(made), made)
         # By seed, which is a trial's place in the plan: the other fields may differ if the inputs do not repeat.
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         run: Run = {}
@@ -197,7 +197,7 @@ class Eager:
 
     def _try_each(self, made: Copy, trials: list[Trial], *, forks: bool) -> Run:
         """The first is the example. A call that we made up gets little time, and is never the model's fault."""
-        observer = self.observer(made.model, model_state(made))
+        observer = self.observer(made.function, model_state(made))
         calls = {trial.seed: call for trial, call in made.plan.calls.items()}
         run: Run = {}
 

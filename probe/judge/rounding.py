@@ -188,14 +188,14 @@ def _steps(eager: Eager, reference: Run, setting: Setting) -> list[Step]:
 
     @contextlib.contextmanager
     def noted(made: Copy) -> Iterator[None]:
-        model = made.model
+        model = made.function
 
         def call(*args: Any, **kwargs: Any) -> Any:
             with _Noting(steps):
                 return model(*args, **kwargs)
 
         with setting(made):
-            made.model = call
+            made.caller = call
             yield
 
     eager.variant(reference, noted)

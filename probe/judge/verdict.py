@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from ..backends.base import Token
 from ..contract import (
     Caveat,
     Check,
@@ -23,8 +24,9 @@ from ..contract import (
 from ..contract.backends import Traits
 from ..failures import headline
 from ..models.edge_inputs import SIGNED_ZEROS
+from ..models.generation.ways import TOKENS
 from ..models.trials import Origin, Promise, Trial
-from . import caveats
+from . import caveats, tokens
 from .compare import explain, mismatches
 from .eager_reruns import Witnesses
 from .edge_calls import is_lost_to_rounding, without_dust
@@ -50,6 +52,8 @@ class Evidence:
     uncaptured: set[Trial] = field(default_factory=set)
     recompiled: set[Trial] = field(default_factory=set)
     breaks: list[GraphBreak] = field(default_factory=list)
+    # Under `generate`: the program's part in each generation.
+    tokens: dict[Trial, list[Token]] | None = None
     witnesses: Witnesses = field(default_factory=Witnesses)
     # From outside the run of calls: saving and loading, and inputs that eager rejects.
     extra: list[Ruling] = field(default_factory=list)
@@ -78,7 +82,8 @@ class Ruling:
 
 
 def decide(evidence: Evidence) -> Outcome:
-    rulings = [*evidence.on_calls(), *_on_eager(evidence), *_on_sizes(evidence), *evidence.extra]
+    rulings = [*evidence.on_calls(), *_on_eager(evidence), *_on_sizes(evidence), *_on_tokens(evidence)]
+    rulings += evidence.extra
     outcome = _outcome(evidence, rulings)
     found = [caveat for ruling in rulings for caveat in ruling.caveats]
     if not evidence.traits.just_in_time:
@@ -99,6 +104,9 @@ def _outcome(evidence: Evidence, rulings: list[Ruling]) -> Outcome:
         return Outcome(verdict, worst.summary, worst.error, checks, evidence.breaks, fault=worst.fault, symptom=symptom)
     agreed = sum(ruling.check.status is CheckStatus.PASSED for ruling in rulings[: len(evidence.run)])
     summary = f"agrees with eager on {agreed} call{'s' * (agreed != 1)}"
+    if evidence.tokens:
+        summary = f"agrees with eager on {agreed} generation{'s' * (agreed != 1)} of {TOKENS} tokens"
+        summary += f"; {tokens.compiles_in_brief(evidence.tokens)}" * evidence.traits.just_in_time
     if refused := sum(check.status is CheckStatus.REFUSED for check in checks):
         summary += f"; refuses {refused} with other shapes or arguments"
     summary += "".join(f"; {check.name} failed" for check in checks if check.status is CheckStatus.FAILED)
@@ -156,7 +164,8 @@ def lost_gradients(eager: Observation, seen: Observation, witnesses: Sequence[Sn
 def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
     first = trial is next(iter(evidence.run))
     if seen.failure:
-        ruling = _on_error(evidence.traits, trial, seen.failure)
+        reached = (evidence.tokens or {}).get(trial)
+        ruling = _on_error(evidence.traits, trial, seen.failure, f", at token {reached[-1].number}" if reached else "")
         return _excused(trial, why) if ruling.verdict and (why := evidence.witnesses.left_open.get(trial)) else ruling
     if evidence.reference.unrepeatable:
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, "ran, but eager does not repeat"))
@@ -185,6 +194,9 @@ def _on_call(evidence: Evidence, trial: Trial, seen: Observation) -> Ruling:
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     if first and trial in evidence.uncaptured:
         summary = "nothing was captured: the call ran eagerly"
+        return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
+    if evidence.tokens is not None and (number := tokens.first_uncaptured(evidence.tokens[trial])):
+        summary = f"on {_label(trial)}, no captured code ran for token {number}"
         return Ruling(Check(trial.name, CheckStatus.SKIPPED, summary), Verdict.UNVERIFIED, summary)
     detail = f"eager also writes to {dropped.path}, which this format has no way to do" if dropped else ""
     noted = list(_caveats_of(evidence, trial, seen))
@@ -237,14 +249,14 @@ def _cannot_be_written(traits: Traits, eager: Observation, path: str) -> bool:
     return traits.rebuilds_arguments and path.startswith(eager.handed_back)
 
 
-def _on_error(traits: Traits, trial: Trial, failure: Failure) -> Ruling:
+def _on_error(traits: Traits, trial: Trial, failure: Failure, where: str) -> Ruling:
     line = headline(failure)
     failed, symptom = Check(trial.name, CheckStatus.FAILED, line), Symptom(SymptomKind.RAISES, line, trial.occasion)
     if trial.promise is Promise.SYMBOLIC_SIZES:
         summary = f"raises on {trial.name}, a size that is dynamic: {line}"
         return Ruling(failed, Verdict.FAIL, summary, failure, symptom=symptom)
     if trial.promise is Promise.SAME_SHAPES or traits.just_in_time:
-        return Ruling(failed, Verdict.FRAGILE, f"raises on {_label(trial)}: {line}", failure, symptom=symptom)
+        return Ruling(failed, Verdict.FRAGILE, f"raises on {_label(trial)}{where}: {line}", failure, symptom=symptom)
     # Nobody asked for the shapes that we made up.
     noted = [Caveat("refused_inputs", f"the program refuses {trial.name}: {line}")] * (trial.origin is Origin.GIVEN)
     return Ruling(Check(trial.name, CheckStatus.REFUSED, line), caveats=noted)
@@ -327,3 +339,21 @@ def _on_sizes(evidence: Evidence) -> Iterator[Ruling]:
         summary = "torch.compile compiled again for each new size, so the sizes are not symbolic"
         check = Check("symbolic sizes", CheckStatus.FAILED, summary)
         yield Ruling(check, Verdict.FAIL, summary, symptom=Symptom(SymptomKind.RECOMPILES))
+
+
+def _on_tokens(evidence: Evidence) -> Iterator[Ruling]:
+    if not evidence.tokens or not evidence.traits.just_in_time:
+        return
+    detail = "; ".join(f"{trial.name}: {tokens.counts(each)}" for trial, each in evidence.tokens.items() if each)
+    trial = next((trial for trial, each in evidence.tokens.items() if tokens.never_settles(each)), None)
+    if trial is None:
+        yield Ruling(Check(tokens.COMPILES, CheckStatus.NOTED, detail))
+        return
+    summary = f"torch.compile compiles again for each new token: {tokens.counts(evidence.tokens[trial])}"
+    is_first = trial is next(iter(evidence.tokens))
+    yield Ruling(
+        Check(tokens.COMPILES, CheckStatus.FAILED, detail),
+        Verdict.FAIL,
+        summary if is_first else f"on {_label(trial)}, {summary}",
+        symptom=Symptom(SymptomKind.RECOMPILES_EACH_TOKEN, occasion=trial.occasion),
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import ctypes
 import dataclasses
@@ -17,6 +18,7 @@ import torch
 from .. import devices
 from ..contract import CellRequest, Device, ModelKind, Recipe, Scenario
 from ..shortages import raise_if_shortage
+from .generation import Generation
 from .holdings import convert_holdings, holdings, modules_in, put
 from .libraries import LibraryScript
 from .script import Script
@@ -49,6 +51,12 @@ class Copy:
     modules: list[types.ModuleType]
     plan: Plan
     weightless: bool
+    # What eager's calls go to, if not to the model itself.
+    caller: Callable[..., Any] | None = None
+
+    @property
+    def function(self) -> Any:
+        return self.caller or self.model
 
     def convert(self, change: Callable[[Any], Any]) -> None:
         def change_and_tidy(tensor: Any) -> Any:
@@ -79,12 +87,31 @@ class Copies:
         self._original: Original | None = None
         self._has_run = False
         self._script = None
+        # Turns off the model's own torch.compile.
+        self.as_eager: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        self.generation: Generation | None = None
+        if request.scenario is Scenario.GENERATE:
+            self.generation = Generation(request.backend, is_script=request.model.kind is ModelKind.SCRIPT)
         if request.model.kind is ModelKind.SCRIPT:
             if request.scenario in (Scenario.DECODE, Scenario.FULL_SIZE):
                 raise NotAvailableError(f"the {request.scenario} scenario needs a transformers model, not a script")
             self._script = LibraryScript(request) if request.model.library else Script(request.folder, request.model)
 
     def fresh(self, *, move: bool = True) -> Copy:
+        if self.generation and not self.generation.way:
+            self._prove(self.generation)
+        made = self._readied(move)
+        if self.generation and self.generation.way:
+            made.caller = self.generation.way.generating(made.model)
+        return made
+
+    def _prove(self, generation: Generation) -> None:
+        """On a copy of its own, as generating leaves things in a model."""
+        made = self._readied(move=True)
+        with self.as_eager:
+            generation.prove(made.model, made.plan)
+
+    def _readied(self, move: bool) -> Copy:
         if self._script and not self._original:
             self._script.forget()
         self._collect()
@@ -95,6 +122,8 @@ class Copies:
         self.recipe = subject.recipe
         scenario = self.request.scenario
         plan = plan_trials(subject, scenario, is_script=self._script is not None)
+        if self.generation:
+            plan = self.generation.plan(subject.model, plan)
         made = Copy(subject.model, self._script.modules() if self._script else [], plan, subject.weightless)
         notes = [
             *plan.adaptations,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..contract import Occasion, Scenario
 from .edge_inputs import Edge, edges_of
@@ -15,6 +15,8 @@ from .signatures import describe, outline
 from .sizes import Symbolic, declared_sizes, sizes_that_differ
 from .subject import Call, NotAvailableError, Subject
 
+PADDED_BATCH = "padded batch"
+DISTANT_VALUES = "distant values"
 _INPUT_SEED = 1
 # Two more shapes tell a program that is compiled for each size from one that met a single guard.
 _SIZES_WANTED = 2
@@ -60,6 +62,9 @@ class Plan:
     calls: dict[Trial, Call]
     symbolic: Symbolic | None
     adaptations: list[str]
+    # Under `generate`: the plan that the prompts were made from, and its trial for each of them, by seed.
+    usual: Plan | None = None
+    sources: dict[int, Trial] = field(default_factory=dict)
 
 
 def plan_trials(subject: Subject, scenario: Scenario, *, is_script: bool) -> Plan:
@@ -86,8 +91,8 @@ def plan_trials(subject: Subject, scenario: Scenario, *, is_script: bool) -> Pla
             : {Scenario.DYNAMIC: 3, Scenario.EDGE: 1}.get(scenario, 2)
         ]:
             if padded := padded_call(subject.model, captured_on, more_rows, more_tokens):
-                calls.append((Trial(f"padded batch ({describe(padded)})"), padded))
-    for name, far in (("new values", False), ("distant values", True)):
+                calls.append((Trial(f"{PADDED_BATCH} ({describe(padded)})"), padded))
+    for name, far in (("new values", False), (DISTANT_VALUES, True)):
         if refilled := with_new_values(subject.model, captured_on, far=far):
             calls.append((Trial(name, occasion=Occasion.OTHER_VALUES), refilled))
     if scenario is Scenario.TRAIN:

@@ -49,7 +49,7 @@ def repro_shows(outcome: Outcome, ended: Outcome, log: str) -> bool:
         return raised in ("SystemExit", outcome.error and outcome.error.type)
     if kind is SymptomKind.RECOMPILES:
         return raised == "RecompileError"
-    if kind is SymptomKind.UNCAPTURED:
+    if kind in (SymptomKind.UNCAPTURED, SymptomKind.RECOMPILES_EACH_TOKEN):
         return raised == "AssertionError"
     if outcome.error and outcome.error.type in ("ScriptError", "SystemExit"):
         # The cell put these in words of its own.

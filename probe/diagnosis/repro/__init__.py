@@ -55,7 +55,7 @@ class NotingCopies(Copies):
         watcher, self._watcher, self._is_first = self._watcher, None, False
         if watcher:
             with harmless():
-                self.code = watcher.code(made)
+                self.code = watcher.code(made, self.generation.way if self.generation else None)
         return made
 
     def for_backend(self) -> Copy:

@@ -41,6 +41,7 @@ class CheckPlan:
     reloads: bool = False
     # Whether compiling again for the last call is the fault.
     recompiles: bool = False
+    compiles_each_token: bool = False
     # Whether it is the fault that no graph is made.
     uncaptured: bool = False
     # The type of the error that a script raised before its model was called.
@@ -87,6 +88,8 @@ def for_outcome(outcome: Outcome, evidence: Evidence | None) -> CheckPlan:
     if symptom.kind is SymptomKind.RECOMPILES:
         sized = list({trial.sizes: trial for trial in reversed(agreed) if trial.sizes}.values())
         return CheckPlan(Depth.RUN, sorted(sized, key=lambda trial: trial.seed), recompiles=True)
+    if symptom.kind is SymptomKind.RECOMPILES_EACH_TOKEN:
+        return CheckPlan(Depth.RUN, _with_one_cache(list(evidence.run)), compiles_each_token=True)
     if symptom.kind is SymptomKind.CONSTANT:
         return CheckPlan(Depth.VARY, list(evidence.run)[:2])
     if symptom.occasion is Occasion.RELOADED:
@@ -95,6 +98,7 @@ def for_outcome(outcome: Outcome, evidence: Evidence | None) -> CheckPlan:
         return plan
     last = next((trial for trial in evidence.run if trial.name == symptom.check), None)
     trials = [*(trial for trial in agreed if trial.seed < last.seed), last] if last else agreed
+    trials = _with_one_cache(trials)
     if last and (last.edge or last.loss) and not evidence.reference.has_state:
         # Other values leave no trace in a program. Other shapes may.
         trials = [t for t in trials if t is last or t.origin is Origin.EXAMPLE or t.promise is not Promise.SAME_SHAPES]
@@ -102,6 +106,11 @@ def for_outcome(outcome: Outcome, evidence: Evidence | None) -> CheckPlan:
     if last and last.loss:
         plan.loss = sorted(evidence.reference.run[last].differentiable, key=_as_a_repro_orders).index(last.loss)
     return plan
+
+
+def _with_one_cache(trials: list[Trial]) -> list[Trial]:
+    """The cell resets dynamo before it turns to a static cache, so the calls before that leave no trace."""
+    return [trial for trial in trials if trial.occasion is Occasion.STATIC_CACHE] or trials
 
 
 def _as_a_repro_orders(path: str) -> list[str]:

@@ -25,6 +25,13 @@ assert is_call(inputs()) and (is_call(others) or all(map(is_call, others))), "a 
 _ITS_DYNAMIC_SHAPES = """\
 if hasattr(script, "dynamic_shapes"):
     torch.export.export(model, *inputs(), dynamic_shapes=script.dynamic_shapes)"""
+_COUNTING_COMPILES = """\
+from torch._dynamo.utils import counters
+for name, (args, kwargs) in calls_to_check():
+    counters.clear()
+    tokens = len(program(*args, **kwargs)["logits"])
+graphs = counters["stats"]["unique_graphs"]
+assert graphs < tokens - 1, f"{graphs} graphs were compiled for {tokens} tokens\""""
 SEEDER = "seed_everything"
 _IMPORT = re.compile(r"import \w+$|from [\w.]+ import ")
 
@@ -139,6 +146,8 @@ class CheckWriter:
             # assert_close would compare integers as float32.
             wide = 'torch.as_tensor(item).to("cpu", torch.float64, copy=True)'
             body.append(f"results[name] = [{wide} for item in values_in([{', '.join(kept)}])]")
+        elif kept == ["output"] and self.plan.depth is Depth.COMPARE and self.code.generates:
+            body.append('results[name] = output["logits"]')
         elif kept == ["output"] and self.plan.depth is Depth.COMPARE and not self.plan.leaf_types and not self._flat:
             body.append("results[name] = output.clone()")
         else:
@@ -214,7 +223,9 @@ class CheckWriter:
             calling = f"results_of({target}, calls_to_check(){f', {target}' * self._needs_owner})"
             return function("reproduce()", [calling])
         if plan.depth is Depth.EAGER:
-            return function("reproduce()", [*self._loading(), *opening, *mode, f"{target}(*args, **kwargs)"])
+            return function(
+                "reproduce()", [*self._loading(), *opening, *mode, f"{code.eagerly(target)}(*args, **kwargs)"]
+            )
         capture = [*code.capture.lines, *(code.capture.to_reload if plan.reloads else ())]
         if plan.depth is Depth.CAPTURE:
             capture += [*code.capture.to_run, "program(*args, **kwargs)"] * self.traits.just_in_time
@@ -229,7 +240,7 @@ class CheckWriter:
             capture = ["# Capturing runs the model, so what that writes to is put back.", saving, *capture, *restoring]
         if not self._single and not _uses_example(capture):
             opening = []
-        elif plan.depth is Depth.COMPARE and code.definitions and code.calls.example in code.calls.trials.values():
+        elif plan.depth is Depth.COMPARE and target != "model" and code.calls.example in code.calls.trials.values():
             # Recording a submodule's inputs once more would run it once more than eager's.
             opening = ["import copy", "args, kwargs = copy.deepcopy(calls[0][1])"]
         body = [*self._eager(), *opening, *mode, *capture, *code.capture.to_run, *self._running()]
@@ -266,6 +277,7 @@ class CheckWriter:
         if self.plan.depth is not Depth.COMPARE:
             return []
         target, settings = self.code.target, ["torch.no_grad()"] * (not self.train)
+        eagerly = self.code.eagerly
         *imports, uncompiled = without_compiling() if self.plan.is_compiled else [""]
         settings += [uncompiled] * bool(uncompiled)
         mode = [f"with {', '.join(settings)}:"] * bool(settings)
@@ -273,10 +285,10 @@ class CheckWriter:
         calls = "calls = list(calls_to_check())"
         if self.code.runs_again:
             before, after = [calls], ["load_script()  # The capture gets a model that eager has not touched.", calls]
-            running = f"expected = results_of({target}, calls{f', {target}' * self._needs_owner})"
+            running = f"expected = results_of({eagerly(target)}, calls{f', {target}' * self._needs_owner})"
         else:
             before, after = ["import copy", calls, f"eager = copy.deepcopy({target})"], []
-            running = f"expected = results_of(eager, copy.deepcopy(calls){', eager' * self._needs_owner})"
+            running = f"expected = results_of({eagerly('eager')}, copy.deepcopy(calls){', eager' * self._needs_owner})"
             if variables := self.code.variables:
                 setting = "for place, value in zip(variables, {}):\n    setattr(*place, value)"
                 before[2:] = [
@@ -296,6 +308,8 @@ class CheckWriter:
             return [f"{COMPARER}({results}, expected)"]
         if plan.depth is Depth.VARY:
             return [f"{COMPARER}(*{results}.values())"]
+        if plan.compiles_each_token:
+            return _COUNTING_COMPILES.splitlines()
         if self._single:
             return ["program(*args, **kwargs)"]
         if self.train and not plan.recompiles:

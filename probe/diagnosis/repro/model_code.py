@@ -19,12 +19,13 @@ from ...backends.base import Capture, Task
 from ...contract import CellRequest, Device, ModelKind, Scenario
 from ...judge.numbers import identical
 from ...models.copies import Copy, can_be_copied
+from ...models.generation.ways import Way
 from ...models.holdings import contents
 from ...models.subject import Call, Subject
 from ...models.tensors import is_dense
 from ...source import places
 from ...source.literals import quoted
-from . import calls
+from . import calls, generation
 from .calls import Calls, Written
 
 _HALF = {Scenario.BF16: "torch.bfloat16", Scenario.FP16: "torch.float16"}
@@ -47,6 +48,8 @@ class ModelCode:
     definitions: list[str] = field(default_factory=list)
     # The expression for what is captured.
     target: str = "model"
+    # Whether a call is a generation.
+    generates: bool = False
     # What each input tensor is converted with, such as `.to("cuda")`.
     conversion: str = ""
     # For a model that is a function: expressions for the modules that it may use.
@@ -60,6 +63,10 @@ class ModelCode:
     # If not: what a call may change and `deepcopy` would share, as an expression and the name of its attribute.
     variables: list[tuple[str, str]] = field(default_factory=list)
     watched: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+    def eagerly(self, model: str) -> str:
+        """The expression for what eager's calls go to."""
+        return generation.eagerly(model) if self.generates else model
 
     def written_to(self) -> list[str]:
         """The tensors that the first copy's calls have changed in place."""
@@ -110,16 +117,20 @@ class ModelWatcher:
 
         return watched
 
-    def code(self, made: Copy) -> ModelCode:
+    def code(self, made: Copy, way: Way | None = None) -> ModelCode:
         request = self._request
         generators = [] if self._script else _generators(request.folder)
         held = places.held(made.model, made.modules, request.model.entry)
         loose = {name: item for name, item in held.items() if isinstance(item, torch.Tensor)}
+        plan = made.plan.usual or made.plan
         if self._script:
-            written = calls.of_architecture(made.plan)
+            written = calls.of_architecture(plan)
         else:
-            written = calls.of_script(made.plan, self._other_inputs, seeded=self._needs_seed or bool(generators))
+            written = calls.of_script(plan, self._other_inputs, seeded=self._needs_seed or bool(generators))
         code = ModelCode(written, capture_of(request, made, "model"), self._script, generators=generators)
+        if way:
+            code.calls, code.generates = generation.prompts(made.plan, written), True
+            code.definitions = generation.definitions(way, with_step=request.experiment.submodule is None)
         code.runs_again = not self._script and not request.run_once
         code.variables = self._variables
         code.setup = self._modes(made)

@@ -31,6 +31,14 @@ WORKAROUNDS = (
         harms=harms.own_call_packed,
     ),
     Workaround(
+        "static cache",
+        for_transformers.static_cache,
+        "The cache takes the memory of the longest text from the start, and a longer one compiles again.",
+        ("Cache", "cache_utils.py", "each new token"),
+        blind=True,
+        group="cache",
+    ),
+    Workaround(
         "mask by broadcasting",
         for_transformers.mask_by_broadcasting,
         "It replaces a private function of transformers, for every model in the process.",

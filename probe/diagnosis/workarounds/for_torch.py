@@ -44,6 +44,8 @@ def no_logging(it: Situation) -> Lines | None:
 def eager_call_first(it: Situation) -> Lines | None:
     if not it.traits.through_dynamo or it.scenario is Scenario.FULL_SIZE:
         return None
+    if it.scenario is Scenario.GENERATE:
+        return Lines(["model.generate(*args, **kwargs, max_new_tokens=2)"])
     return Lines(["import copy", "model(*copy.deepcopy(args), **copy.deepcopy(kwargs))"])
 
 

@@ -28,6 +28,17 @@ def no_cache(it: Situation) -> Lines | None:
     return Lines(setup, each_call) if setup or each_call else None
 
 
+def static_cache(it: Situation) -> Lines | None:
+    """The backends that need one are given it from the start."""
+    owners = [(name, module) for name, module in it.outermost("generation_config") if module.generation_config]
+    if it.scenario is not Scenario.GENERATE or not it.traits.just_in_time or not owners:
+        return None
+    name, module = owners[0]
+    if getattr(module.generation_config, "cache_implementation", "static") == "static":
+        return None
+    return Lines([f'{name}.generation_config.cache_implementation = "static"'])
+
+
 def _makes_masks(it: Situation) -> bool:
     homes = {sys.modules.get(type(module).__module__) for _, module in it.modules()}
     return any(getattr(item, "__module__", None) == _MASKS for home in homes if home for item in vars(home).values())

@@ -19,8 +19,11 @@ from .decode import decode_steps
 from .errors import RecipeError, one_line
 from .heads import model_class
 from .inputs import EXAMPLE, OTHER_SIZES, make_inputs
-from .inputs.form import Inputs
+from .inputs.form import Inputs, Size
 from .proving import accepted_inputs, prove
+
+# It fits the example's static cache, and passes the end of a shrunk window while it generates.
+_SHORT_PROMPT = Size(EXAMPLE.batch, 6)
 
 
 @dataclass
@@ -52,6 +55,7 @@ def _proven(source: ModelSource, folder: str, scenario: Scenario) -> _Proven:
     proof = prove(_full_size(source, folder, scenario))
     # `edge` has other sizes of its own, and torch.compile compiles again for each.
     sizes = OTHER_SIZES[: {Scenario.DYNAMIC: None, Scenario.EDGE: 0}.get(scenario, 1)]
+    sizes = (_SHORT_PROMPT,) if scenario is Scenario.GENERATE else sizes
     others = [accepted_inputs(proof, size) for size in sizes]
     return _Proven(proof.blueprint, [proof.example, *(inputs for inputs in others if inputs is not None)])
 
@@ -91,7 +95,7 @@ def _describe(value: Any) -> str:
 def adjust_settings(config: Any, class_name: str, scenario: Scenario) -> list[str]:
     """The changes to any config, the user's own included, that are not about size."""
     steps = []
-    if scenario is not Scenario.DECODE:
+    if scenario not in (Scenario.DECODE, Scenario.GENERATE):
         # Most backends refuse a cache object as an output, and that one fault would hide all that a model has.
         steps += _turn_off(config, "use_cache", "the decode scenario has the cache")
     if importlib.util.find_spec("mamba_ssm") is None or not torch.cuda.is_available():
