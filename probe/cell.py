@@ -188,7 +188,7 @@ class Cell:
         runs = self._runs = ProgramRuns(evidence, eager, self._record, self._finish)
         if copies.generation:
             evidence.tokens = {}
-            runs.leave_out(copies.generation.left_out)
+            runs.leave_out(copies.generation.proof.left_out)
         with warnings.catch_warnings():
             self._record.listen_for_warnings()
             with contextlib.nullcontext() if traits.just_in_time else rewinding, torch.set_grad_enabled(eager.train):

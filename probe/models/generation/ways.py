@@ -85,7 +85,10 @@ def ways_of(model: Any, *, stepwise: bool, needs_static: bool) -> Iterator[Way]:
     settings.update({"disable_compile": True} if hasattr(usual, "disable_compile") else {})
     if (ends := usual.eos_token_id) is not None:
         settings["ends"] = [int(end) for end in ends] if isinstance(ends, (list, tuple)) else [int(ends)]
-    notes = ("use_cache is turned on",) * (usual.use_cache is False)
+    notes: tuple[str, ...] = ("use_cache is turned on",) * (usual.use_cache is False)
+    if outermost.config.is_encoder_decoder and usual.decoder_start_token_id is None and usual.bos_token_id is None:
+        settings["decoder_start_token_id"] = start = usual.pad_token_id or 0
+        notes += (f"the config has no decoder_start_token_id, so it is {start}",)
     caches: list[tuple[dict[str, Any], tuple[str, ...]]] = [({}, ())]
     if needs_static and stepwise and _has_windows(outermost.config):
         note = "the cache's sliding layers are as long as the others, as in transformers' own recipe for export"
