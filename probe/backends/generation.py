@@ -12,7 +12,8 @@ import torch
 from ..contract import Fault, Stage
 from ..contract.backends import Backend
 from ..failures import describe_error, headline
-from ..models.generation.steps import Step, through
+from ..judge.true_eager import Uncompiled
+from ..models.generation.steps import Step
 from ..models.generation.ways import STATIC, TOKENS, Way
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import clone_call
@@ -43,7 +44,7 @@ def _for_the_backend(way: Way, task: Task) -> Task:
     if not way.stepwise:
         forward = task.model.get_submodule(way.part).forward
         return replace(task, model=forward, generation=None, calls=task.calls * TOKENS)
-    with task.our_time():
+    with task.our_time(), Uncompiled():
         step, example, symbolic = way.step(task.model, clone_call(task.example))
     return replace(task, model=step, example=example, symbolic=symbolic, generation=None, to_come=[example])
 
@@ -82,13 +83,25 @@ def capture(way: Way, row: Backend, task: Task, capture_it: Callable[[Task], Pro
         before_call(call)
 
     def generating_with(function: Callable[..., Any]) -> Callable[..., Any]:
-        return way.generating(task.model, through(inner.model, function) if way.stepwise else function, way.start)
+        if way.stepwise:
+            return _eager_around(way.with_step(task.model, inner.model, function))
+        return way.generating(task.model, function)
 
     program.run, program.before_call = generating_with(counted), before_generation
     program.reload = (lambda: generating_with(reload())) if reload else None
     # The eager prompt writes to the model's own buffers, which a step does not read.
     program.state = None if way.stepwise else program.state
     return program
+
+
+def _eager_around(generate: Callable[..., Any]) -> Callable[..., Any]:
+    """A forward that the script has compiled itself must not answer for the prompt in the backend's name."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        with Uncompiled():
+            return generate(*args, **kwargs)
+
+    return run
 
 
 def _of_a_step(row: Backend, task: Task, capture_it: Callable[[Task], Program]) -> Program:
