@@ -31,6 +31,15 @@ def test_a_decode_step_is_made_with_the_releases_own_cache(release_bench):
     assert "cache: filled by an eager run over 14 tokens" in outcome.recipe.steps
 
 
+@pytest.mark.parametrize("name", ["llama:causal-lm", "t5:seq2seq-lm"])
+def test_a_step_generates_with_the_releases_own_cache(release_bench, name):
+    outcome = release_bench.run(
+        source_of(name), "export" if release_bench.release == "2.16.0" else "jit_trace", "generate"
+    )
+    assert outcome.verdict is Verdict.PASS, outcome.summary
+    assert "generations of 6 tokens" in outcome.summary
+
+
 def test_an_8b_config_is_built_at_full_size_or_is_unavailable_before_qwen3(release_bench):
     config = {**json.loads((CASES / "qwen3_8b_config.json").read_text()), "num_hidden_layers": 2}
     source = ModelSource(ModelKind.CONFIG, entry="config.json")
