@@ -2,9 +2,10 @@
 
 import pytest
 
-from canitrace.probe.contract import ModelKind, ModelSource
+from canitrace.probe.contract import Experiment, ModelKind, ModelSource, Scenario
+from canitrace.workers.probing.batch import Variation
 from tests.support.diagnoses import diagnosed
-from tests.support.repros import assert_reproduces, disagreement, repro_of, run_repros
+from tests.support.repros import assert_reproduces, disagreement, repro_of, run_repros, runner_on, subject_of
 
 # A recurrent model whose `generate` passes a state object from call to call. The tests fill in one line of its step.
 RECURRENT = """
@@ -179,6 +180,21 @@ def test_a_program_that_ignores_padding_is_caught_though_the_example_has_none(be
     assert (outcome.verdict, outcome.symptom.check[:12]) == ("fragile", "padded batch")
     assert 'generate is given cache_implementation="static", which this backend needs' in outcome.adaptations
     assert_its_repro_shows(bench, model, outcome)
+
+
+def test_a_static_cache_is_a_workaround_for_a_fault_of_the_growing_one(bench):
+    forward = (
+        "def forward(self, input_ids, attention_mask=None, **kwargs):\n"
+        "            if any(type(item).__name__ == 'DynamicCache' for item in kwargs.values()):\n"
+        "                torch._dynamo.graph_break()\n"
+        "            return super().forward(input_ids, attention_mask, **kwargs)"
+    )
+    model = llama(forward).replace("torch.arange(3, 9)", "torch.arange(3, 6)")
+    assert bench.run(model, "dynamo", "generate").verdict == "fail"
+    subject = subject_of(bench, model)
+    with runner_on(bench, subject.source, subject.files) as runner:
+        outcome = runner.vary("dynamo", Scenario.GENERATE, Variation(Experiment(workarounds=("static cache",)))).outcome
+    assert outcome.verdict == "pass", outcome.summary
 
 
 def test_an_encoder_decoder_is_exported_as_a_step_and_its_repro_agrees(bench):

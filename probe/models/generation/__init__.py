@@ -42,7 +42,8 @@ class Generation:
         calls, sources = {}, {}
         for trial, call in usual.calls.items():
             if trial.name != DISTANT_VALUES:
-                calls[trial] = prompt_of(model, call, padded=trial.name.startswith(PADDED_BATCH))
+                is_ours = trial.name.startswith(PADDED_BATCH) or trial.occasion is Occasion.OTHER_VALUES
+                calls[trial] = prompt_of(model, call, padded=is_ours)
                 sources[trial.seed] = trial
         if not self._needs_static and self.proof.static_differs and takes_settings(model):
             example, _, *others = calls
