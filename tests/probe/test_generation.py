@@ -182,6 +182,20 @@ def test_a_program_that_ignores_padding_is_caught_though_the_example_has_none(be
     assert_its_repro_shows(bench, model, outcome)
 
 
+def test_a_fault_of_the_static_cache_alone_is_fragile(bench):
+    forward = (
+        "def forward(self, input_ids, attention_mask=None, **kwargs):\n"
+        "            output = super().forward(input_ids, attention_mask, **kwargs)\n"
+        "            if any(type(item).__name__ == 'StaticCache' for item in kwargs.values()):\n"
+        "                output.logits.add_(torch.compiler.is_compiling())\n"
+        "            return output"
+    )
+    outcome = bench.run(model := llama(forward), "dynamo", "generate")
+    assert (outcome.verdict, outcome.symptom.check) == ("fragile", "the example with a static cache")
+    assert "second call" not in outcome.repro.check
+    assert_its_repro_shows(bench, model, outcome)
+
+
 def test_a_static_cache_is_a_workaround_for_a_fault_of_the_growing_one(bench):
     forward = (
         "def forward(self, input_ids, attention_mask=None, **kwargs):\n"
