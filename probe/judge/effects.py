@@ -41,8 +41,8 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _SEQUENCES = (tuple, list, collections.deque)
 _HOLLOW = ("FakeTensor", "FunctionalTensor")
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
-# What a path cannot spell, and what Python and dynamo keep in objects and modules.
-_NOT_THE_USERS = re.compile(r"^__|^_(torch)?dynamo|^_abc_|_\d{9,}(_c\d+)?$|[^\w-]")
+# What a path cannot spell, and what Python, dynamo and transformers' `generate` keep in objects and modules.
+_NOT_THE_USERS = re.compile(r"^__|^_(torch)?dynamo|^_abc_|^_previous_max_cache|_\d{9,}(_c\d+)?$|[^\w-]")
 _ADDRESSES = range(1 << 40, 1 << 48, 8)
 
 

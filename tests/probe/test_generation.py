@@ -158,16 +158,6 @@ def test_an_architecture_without_a_head_is_told_to_name_one(bench):
     assert outcome.summary == "BertModel cannot generate: name a head such as causal-lm"
 
 
-def test_compile_generates_with_both_caches_and_counts_its_compiles(bench):
-    # Every token but one ends the text.
-    outcome = bench.run(llama(after="model.generation_config.eos_token_id = list(range(1, 32))"), "dynamo", "generate")
-    assert outcome.verdict == "pass"
-    assert outcome.summary.endswith(
-        "of 6 tokens; compiles by token: 1, 1, 1, 0, 0, 0; with a static cache: 1, 1, 0, 0, 0, 0"
-    )
-    assert "second call: 0, 0, 0, 0, 0, 0" in checks_of(outcome)["compiles by token"].detail
-
-
 def test_a_program_that_ignores_padding_is_caught_though_the_example_has_none(bench):
     forward = (
         "def forward(self, input_ids, attention_mask=None, **kwargs):\n"
@@ -182,7 +172,7 @@ def test_a_program_that_ignores_padding_is_caught_though_the_example_has_none(be
     assert_its_repro_shows(bench, model, outcome)
 
 
-def test_a_fault_of_the_static_cache_alone_is_fragile(bench):
+def test_compile_generates_with_both_caches_past_the_end_of_the_text(bench):
     forward = (
         "def forward(self, input_ids, attention_mask=None, **kwargs):\n"
         "            output = super().forward(input_ids, attention_mask, **kwargs)\n"
@@ -190,7 +180,12 @@ def test_a_fault_of_the_static_cache_alone_is_fragile(bench):
         "                output.logits.add_(torch.compiler.is_compiling())\n"
         "            return output"
     )
-    outcome = bench.run(model := llama(forward), "dynamo", "generate")
+    # Every token but one ends the text.
+    model = llama(forward, after="model.generation_config.eos_token_id = list(range(1, 32))")
+    outcome = bench.run(model, "dynamo", "generate")
+    compiles = checks_of(outcome)["compiles by token"].detail
+    assert compiles.startswith("example: 1, 1, 1, 0, 0, 0; second call: 0, 0, 0, 0, 0, 0;")
+    assert "the example with a static cache: 1, 1, 0, 0, 0, 0" in compiles
     assert (outcome.verdict, outcome.symptom.check) == ("fragile", "the example with a static cache")
     assert "second call" not in outcome.repro.check
     assert_its_repro_shows(bench, model, outcome)
@@ -209,6 +204,7 @@ def test_a_static_cache_is_a_workaround_for_a_fault_of_the_growing_one(bench):
     with runner_on(bench, subject.source, subject.files) as runner:
         outcome = runner.vary("dynamo", Scenario.GENERATE, Variation(Experiment(workarounds=("static cache",)))).outcome
     assert outcome.verdict == "pass", outcome.summary
+    assert "generations of 6 tokens; compiles by token: 1, 1, 0, 0, 0, 0" in outcome.summary
 
 
 def test_an_encoder_decoder_is_exported_as_a_step_and_its_repro_agrees(bench):

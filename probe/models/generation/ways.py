@@ -80,7 +80,7 @@ def ways_of(model: Any, *, stepwise: bool, needs_static: bool) -> Iterator[Way]:
     parts = transformers_parts(model)
     outermost = next(iter(parts.values()))
     usual = outermost.generation_config
-    settings = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS, **_GREEDY}
+    settings: dict[str, Any] = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS, **_GREEDY}
     # With a static cache on a GPU, transformers would compile both eager and the program by itself.
     settings.update({"disable_compile": True} if hasattr(usual, "disable_compile") else {})
     if (ends := usual.eos_token_id) is not None:
