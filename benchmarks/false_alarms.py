@@ -4,7 +4,7 @@
 
 ENV is the managed environment of torch 2.8.0. FOLDER gets the pinned libraries, the modules that `library_modules`
 finds in them, and the results, from which a later run goes on. Every module goes through `dynamo`, `export` and
-`onnx_legacy`, and the smallest through `compile`, in `default` and `edge`. The repro of each silent finding is run too.
+`onnx_legacy`, and the smallest through `compile`, in `default` and `edge`. The repro of each such finding is run too.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from pathlib import Path
 import uv
 
 from benchmarks.architecture_results import append, read, shuffled
-from canitrace.app.rules.diagnosis.sameness import is_silent
 from canitrace.probe.contract import Experiment, ModelKind, ModelSource, Scenario, Verdict
 from canitrace.workers.probing.batch import Variation
 from tests.support.cells import CellBench
@@ -103,7 +102,7 @@ def measure(bench, runner, folder, module, backend, scenario):
         "checks": [[check.name, check.status, check.detail] for check in outcome.checks],
         "seconds": run.seconds,
     }
-    if is_silent(outcome):
+    if outcome.verdict in (Verdict.WRONG, Verdict.FRAGILE):
         files["repro.py"] = repro_of(bench, SCRIPT, outcome, files).encode()
         (folder / "repros").mkdir(exist_ok=True)
         (folder / "repros" / f"{name.replace(' ', '-')}.py").write_bytes(files["repro.py"])
@@ -141,7 +140,7 @@ def report(cells, results):
     for row in findings:
         print(f"{row['name']}: {row['verdict']}{', NOT PROVED' * bool(row['unproved'])}: {row['summary']}")
     unproved = sum(bool(row["unproved"]) for row in findings)
-    print(f"{len(findings)} silent findings, of which {unproved} are not shown by their repros")
+    print(f"{len(findings)} findings, of which {unproved} are not shown by their repros")
     return unproved
 
 
