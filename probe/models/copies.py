@@ -198,6 +198,11 @@ def _set_mode(made: Copy, training: bool) -> list[str]:
     # A module's own train() may do more than set the flag, or may keep a child frozen.
     inner = {id(child) for module in modules for child in module.children()}
     was_training = any(getattr(module, "training", False) for module in modules)
+    # transformers keeps plain functions as modules that `eval()` does not reach, and whose mode means nothing.
+    is_news = any(
+        getattr(module, "training", False) and (module is made.model or id(module) in inner or not _is_bare(module))
+        for module in modules
+    )
     for module in modules:
         if id(module) not in inner and (training or was_training):
             try:
@@ -206,7 +211,12 @@ def _set_mode(made: Copy, training: bool) -> list[str]:
                 was_training = False
     if training:
         return ["dropout is set to zero"] if sum(_zero_dropout(module) for module in modules) else []
-    return ["the model was in training mode, and is put in eval mode"] if was_training else []
+    return ["the model was in training mode, and is put in eval mode"] if was_training and is_news else []
+
+
+def _is_bare(module: Any) -> bool:
+    public = (name for name in vars(module) if name[:1] != "_" and name != "training")
+    return not any(public) and not [*module.children(), *module.parameters(), *module.buffers()]
 
 
 def _zero_dropout(module: Any) -> bool:

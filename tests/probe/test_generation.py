@@ -221,3 +221,13 @@ def test_a_diagnosis_finds_the_submodule_that_goes_wrong_while_generating(bench)
     _, found = diagnosed(bench, model.replace("    class Net", f"{head}    class Net"), "dynamo", "generate")
     (fault,) = found.findings.faults
     assert (fault.path, fault.confirmation.same_cause, found.findings.confirmation.same_cause) == ("head", True, True)
+
+
+def test_generating_gets_four_times_the_limit_and_is_still_known_by_the_jobs_own(bench):
+    source = RECURRENT.format(line="is_captured and ids.shape[1] == 1 and __import__('time').sleep(600)")
+    outcome = bench.run(source, "export", "generate", timeout=1.5, attempts=1)
+    assert (outcome.time_limit, "limit of 6 s" in outcome.summary) == (1.5, True), outcome.summary
+
+
+def test_a_model_in_eval_mode_is_not_said_to_have_been_training(bench):
+    assert not [line for line in bench.run(llama(), "dynamo").adaptations if "training mode" in line]

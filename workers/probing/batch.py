@@ -83,7 +83,7 @@ class BatchProcess:
 
     def run(self, backend: str, scenario: Scenario, variation: Variation = AS_IT_IS) -> CellRun:
         probe, plan = self.probe, self._plan
-        limits = variation.limits or plan.limits
+        limits = (variation.limits or plan.limits).for_scenario(scenario)
         self.usable = False
         self._start()
         self._lay_out(variation.more_files)
@@ -197,7 +197,7 @@ def _outcome(intake: Intake, ending: endings.Ending, limits: Limits, log: str) -
             # A process that dies or is stopped writes its stack last.
             outcome.error.traceback = log[-_MAX_STACK:]
         if intake.repro and ending.verdict is Verdict.TIMEOUT:
-            outcome.repro = replace(intake.repro, seconds=limits.seconds)
+            outcome.repro = replace(intake.repro, seconds=limits.seconds * limits.stretch)
         elif intake.repro and ending.verdict is Verdict.OOM:
             outcome.repro = replace(intake.repro, memory_bytes=limits.memory_bytes)
     if outcome.repro is None and intake.repro is not None:

@@ -6,13 +6,13 @@ import shutil
 import signal
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
 from canitrace.app.rules import endings
 from canitrace.app.rules.endings import Ending, Party
-from canitrace.probe.contract import Stage, Verdict
+from canitrace.probe.contract import Scenario, Stage, Verdict
 from canitrace.workers import machine
 from canitrace.workers.probing.process import ProbeProcess
 
@@ -25,6 +25,8 @@ _LEAST_PROBE_SECONDS = 300.0
 _DISK_RESERVE = 1 << 30
 # With less than this free, a write may have failed however little the cell has written.
 _FULL_DISK = 256 << 10
+# Generating compiles seven times or more, where other scenarios do so once or twice.
+_GENERATING = 4
 OUT_OF_TIME = Ending(Verdict.ERROR, "Deadline", "was still at work when the time ran out")
 
 
@@ -34,6 +36,11 @@ class Limits:
     memory_bytes: int
     # On the monotonic clock: when the cell is stopped whoever is at work.
     deadline: float = math.inf
+    # How many times `seconds` each party gets.
+    stretch: int = 1
+
+    def for_scenario(self, scenario: Scenario) -> "Limits":
+        return replace(self, stretch=_GENERATING if scenario is Scenario.GENERATE else 1)
 
 
 class Watch:
@@ -71,8 +78,9 @@ class Watch:
         self._spent[party] += min(now - self._clock, 1.0)
         self._clock = now
         allowed = max(self._limits.seconds, _LEAST_PROBE_SECONDS if party is Party.PROBE else 0)
-        if self._spent[party] > allowed:
-            return endings.timed_out(allowed)
+        if self._spent[party] > allowed * self._limits.stretch:
+            # The job's own figure is what tells a tight limit from the server's.
+            return replace(endings.timed_out(allowed * self._limits.stretch), time_limit=allowed)
         if now > self._limits.deadline:
             return OUT_OF_TIME
         # Another cell may be what fills the disk, and is then the one to stop.
