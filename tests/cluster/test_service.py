@@ -15,6 +15,7 @@ from canitrace.probe.contract import Scenario
 from canitrace.probe.contract.backends import BACKENDS
 from tests.support.cluster import ENDLESS, Cluster, new_scripts
 from tests.support.processes import ADMIN_TOKEN, canitrace, results_of, wait_for
+from tests.support.projects import LARGE, write
 from tests.support.store import SCRIPT
 
 
@@ -104,6 +105,19 @@ def test_check_runs_on_the_server(cluster, tmp_path):
     assert (finished.returncode, result["model"], result["verdict"]) == (1, "branchy", "fail")
     assert cluster.api(f"results/{result['id']}")["summary"] == result["summary"]
     assert not (tmp_path / "home").exists()
+
+
+def test_a_worker_fetches_the_uploaded_files_of_a_project_and_no_repro_has_the_hidden_one(cluster, tmp_path):
+    reads = f"assert (len(open('weights/best.pt').read()), len(open('.env').read())) == ({len(LARGE)}, 6)\n"
+    files = {"pyproject.toml": "", ".gitignore": "weights", "weights/best.pt": LARGE, "weights/empty.txt": ""}
+    write(tmp_path, {**files, ".env": "SECRET", "checks/loads.py": f"{reads}open('weights/empty.txt')\n{SCRIPT}"})
+    arguments = ["check", "checks/loads.py", "--env", sys.executable, "--backend", "fx", "--server", cluster.url]
+    arguments += ["--include", "weights", "--include", ".env", "--json"]
+    [result] = results_of(canitrace(*arguments, home=tmp_path / "home", cwd=tmp_path, token=ADMIN_TOKEN))
+    assert result["verdict"] == "pass", result["summary"]
+    fetched = Path(cluster.worker.environment["CANITRACE_HOME"]).glob("files/*/content")
+    assert {path.read_bytes() for path in fetched} == {LARGE, b"SECRET", b""}
+    assert "SECRET" not in cluster.call("GET", f"/api/v1/results/{result['id']}/repro").text
 
 
 def test_check_says_when_the_server_refuses_its_token(cluster, tmp_path):

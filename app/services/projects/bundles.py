@@ -83,7 +83,7 @@ class Bundler:
         named = {archives.safe_path(each): _named_file(absolute(path)) for each, path in files.items()}
         project = next(projects.around(folder), None) if folder else None
         if project is None or folder is None:
-            return self._divide(name, code, {}, self._included_beside(None) | named)
+            return self._divide(name, code, {}, self._included_beside(Path.cwd()) | named)
         bundle = self._in_project(project, project.root / name, code, {}, named)
         assert bundle.place
         paths = [absolute(folder).relative_to(project.root).as_posix(), *bundle.place.import_paths]
@@ -95,21 +95,27 @@ class Bundler:
         root, listing = project.root, self._listing_of(project)
         name = script.relative_to(root).as_posix()
         own = posixpath.dirname(name)
-        in_own_folder = _runs_in_own_folder(project, script, code)
+        modules = [*beside.items(), *self._included_beside(script.parent).items()]
+        texts = [code, *(_code_of(each, file) for each, file in modules)]
+        in_own_folder = _runs_in_own_folder(project, script, texts)
         # The listing lacks these where the script is in a hidden folder.
         found = {posixpath.join(own, each): file for each, file in beside.items() if each.endswith(".py")}
         import_paths = list(project.layout.import_paths)
-        spelled = {path.partition("/")[0] for path in mentions.relative_paths_in(code)}
+        spelled = {
+            path.removeprefix("./").partition("/")[0] for each in texts for path in mentions.relative_paths_in(each)
+        }
         for path in [*self._includes, *(absolute(root / each) for each in project.table.include)]:
             files = self._included(path)
             is_code = any(each.endswith(".py") for each in files)
             # Beside the script is where it would be with no project.
             places = [own, own if in_own_folder or is_code else ""]
             if path.is_relative_to(root):
+                files = {each: self._as_named(root, file) for each, file in files.items()}
                 named |= {file.path.relative_to(root).as_posix(): file for file in files.values()}
                 import_paths += [path.parent.relative_to(root).as_posix()] if is_code and path != root else []
-                is_wanted_there = not is_code and path.name in spelled and not path.is_relative_to(script.parent)
-                places = [each for each in places if is_wanted_there and not (root / each / path.name).exists()]
+                parts = path.relative_to(script.parent).parts if script.parent in path.parents else (path.name,)
+                places = [posixpath.join(each, *parts[:-1]) for each in places if not is_code and parts[0] in spelled]
+                places = [each for each in places if not (root / each / path.name).exists()]
             named |= {posixpath.join(place, each): file for place in places for each, file in files.items()}
         bundle = self._divide(name, code, found | listing.files, named, listing.folders)
         installed = layouts.installed_files(project.document, project.layout.renamed)
@@ -121,6 +127,10 @@ class Bundler:
             place=Place(name, list(dict.fromkeys(import_paths)), in_own_folder),
             requirements=project.dependencies.requirements,
         )
+
+    def _as_named(self, root: Path, file: File) -> File:
+        is_hidden = any(part.startswith(".") for part in file.path.relative_to(root).parts)
+        return replace(file, private=file.private or is_hidden or self._rules_at(root).ignores(file.path))
 
     def _listing_of(self, project: Project) -> Listing:
         root, table = project.root, project.table
@@ -161,9 +171,9 @@ class Bundler:
         files = self._list(path, rules_at)
         return {name: file for name, file in files.items() if not file.private or file.size > outside.SMALL_BYTES}
 
-    def _included_beside(self, folder: Path | None) -> dict[str, File]:
+    def _included_beside(self, folder: Path) -> dict[str, File]:
         return {
-            file.path.relative_to(folder).as_posix() if folder and path.is_relative_to(folder) else name: file
+            file.path.relative_to(folder).as_posix() if path.is_relative_to(folder) else name: file
             for path in self._includes
             for name, file in self._included(path).items()
         }
@@ -216,14 +226,17 @@ class Bundler:
         def by_need(name: str) -> tuple[bool, bool, int, str]:
             return not name.endswith((".py", ".so")), not told.has_name(name), found[name].crowd, name
 
+        private = []
         for name, file in named.items():
-            if file.size <= outside.SMALL_BYTES or name.endswith((".py", ".whl")) or self._packs_named:
+            if name.endswith((".py", ".whl")) or self._packs_named:
                 pack(name, file)
-            else:
+            elif file.size > outside.SMALL_BYTES:
                 bundle.in_place[name] = file.path.resolve()
-        bundle.named = sorted(bundle.in_place)
-        if len(bundle.named) > outside.MOST_FILES:
-            raise TooLargeError(f"{script} is given more than {outside.MOST_FILES:,} large files.")
+            elif file.private:
+                private.append(name)
+                told.read(name, read_file(file.path))
+            else:
+                pack(name, file)
         shared = [name for name, file in found.items() if not file.private and name not in named]
         for name in (name for name in shared if name.endswith(".py")):
             pack(name, found[name])
@@ -233,6 +246,16 @@ class Bundler:
             if found[name].size <= data_room:
                 data_room -= found[name].size
                 pack(name, found[name])
+
+        # A repro carries the packed files that the code names, and people paste it into bug reports.
+        for name in private:
+            if told.has_name(name) or posixpath.basename(name).startswith("."):
+                bundle.in_place[name] = named[name].path.resolve()
+            else:
+                pack(name, named[name])
+        bundle.named = sorted(bundle.in_place)
+        if len(bundle.named) > outside.MOST_FILES:
+            raise TooLargeError(f"{script} is given more than {outside.MOST_FILES:,} large or ignored files.")
 
         rest = sorted(found.keys() - bundle.packed.keys() - named.keys() - {script}, key=by_need)
         bundle.large_unsent = [name for name in rest if found[name].size > outside.SMALL_BYTES]
@@ -250,22 +273,37 @@ class Bundler:
 def _named_file(path: Path) -> File:
     if not os.path.isfile(path):  # noqa: PTH113
         raise BadInputError(f"Cannot include {path}: there is no such file or folder.")
-    return File(path, path.stat().st_size, private=False)
+    return File(path, path.stat().st_size, private=path.name.startswith("."))
 
 
 def _imports(name: str, file: File) -> set[str]:
-    # A module that cannot be read fails when it is imported, if it ever is, and is then reported with its line.
     with suppress(BadInputError):
-        if name.endswith(".py"):
-            return scripts.imports_in(scripts.normalise_script(scripts.decode_script(read_file(file.path), name)))
+        return scripts.imports_in(_code_of(name, file))
     return set()
 
 
-def _runs_in_own_folder(project: Project, script: Path, code: str) -> bool:
-    """A script runs in the root and a notebook in its folder, unless its paths lead somewhere only from the other."""
-    leads = {
-        (project.has_path(project.root, path), project.has_path(script.parent, path))
-        for path in mentions.relative_paths_in(code)
-    }
-    only_from_root, only_from_own = (True, False) in leads, (False, True) in leads and "__file__" not in code
-    return only_from_own if only_from_root != only_from_own else script.suffix.lower() == ".ipynb"
+def _code_of(name: str, file: File) -> str:
+    # A module that cannot be read fails when it is imported, if it ever is, and is then reported with its line.
+    with suppress(BadInputError):
+        if name.endswith(".py"):
+            return scripts.normalise_script(scripts.decode_script(read_file(file.path), name))
+    return ""
+
+
+def _runs_in_own_folder(project: Project, script: Path, texts: Sequence[str]) -> bool:
+    """A script runs in the root and a notebook in its folder, unless its paths lead somewhere only from the other.
+
+    `texts` holds its code, and then that of the modules beside it, which have a say where it has no such path.
+    """
+    for some in (texts[:1], texts[1:]):
+        leads = {
+            (project.has_path(project.root, path), project.has_path(script.parent, path), "__file__" in code)
+            for code in some
+            for path in mentions.relative_paths_in(code)
+        }
+        only_from_root, only_from_own = (True, False) in {lead[:2] for lead in leads}, (False, True, False) in leads
+        if only_from_root != only_from_own:
+            return only_from_own
+        if only_from_root:
+            break
+    return script.suffix.lower() == ".ipynb"

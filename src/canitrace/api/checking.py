@@ -84,7 +84,9 @@ def _run_live(model: Any, args: Any, kwargs: Any, options: Options, settings: Se
     script = live.script_for(model, args, kwargs, others, shapes, Path(folder.name))
     needed = ["cloudpickle>=3", *([] if environments == [sys.executable] else live.requirements_for(script.libraries))]
     is_small = sum(path.stat().st_size for path in script.files.values()) <= _MOST_STORED_BYTES
-    described = replace(_model_options(options, files, needed), packs_large_files=is_small)
+    # What is included may be of any size.
+    packs = is_small and not options.get("includes")
+    described = replace(_model_options(options, files, needed), packs_large_files=packs)
     sent = script_request(script.name, script.text, script.files, described, settings)
     options = {**options, "device": options.get("device") or ("cuda" if script.on_cuda else "cpu")}
     request = _job(options, models=[sent], environments=environments, backends=backends, scenarios=scenarios)

@@ -22,6 +22,11 @@ _CONFIGS = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.
 _OF_THE_MACHINE = ("thread", "worker", "_dir", "graph_cache", "autograd_cache", "remote_cache", "local_cache", "cxx")
 _FOLLOWS_THE_COLUMN = ("torch", "transformers", "numpy", "canitrace", "cloudpickle")
 _BUILT_AGAINST_TORCH = ("torchvision", "torchaudio")
+# With these, code may reach for what is not saved with it: an operator, a module, a global, a file or a variable.
+_REACHING = {
+    *("ops", "import_module", "__import__", "globals"),
+    *("open", "load", "loadtxt", "load_file", "read_text", "read_bytes", "environ", "getenv"),
+}
 _SCRIPT = '''\
 """A model that was given to `canitrace.check`, with its inputs. {saved} holds them, and their code."""
 
@@ -38,14 +43,26 @@ import torch
 MADE_WITH = {versions!r}
 # The modules that the code came from, and what is shown of their source.
 MODULES = {modules!r}
+PACKAGES = {packages!r}
+LEFT_BEHIND = {left_behind!r}
 ADVICE = {advice!r}
 FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+class Missing:
+    """An ImportError would not do, as the model may catch that and go another way."""
+
+    def find_spec(self, name, path, target=None):
+        if name in LEFT_BEHIND:
+            raise unittest.SkipTest(f"it imports {{name}} as it runs. Import that before the check")
 
 
 def load():
     for name, file in MODULES.items():
         module = sys.modules[name] = types.ModuleType(name)
         module.__file__, module.__package__ = os.path.join(FOLDER, file or "none.py"), name.rpartition(".")[0]
+        if name in PACKAGES:
+            module.__path__, module.__package__ = [], name
     before = os.getcwd()
     os.chdir(FOLDER)
     try:
@@ -59,6 +76,18 @@ def load():
     return given
 
 
+def try_out(given):
+    """What the caller's release or process had may be missing here, and that is no fault of the model."""
+    for call in [given["example"], *given["others"]]:
+        try:
+            given["model"](*call[0], **call[1])
+        except (ImportError, AttributeError, NameError, KeyError, OSError, unittest.SkipTest):
+            raise
+        except Exception:
+            if moved and call is given["example"]:
+                raise
+
+
 def version_of(name):
     if name == "Python":
         return "{{}}.{{}}".format(*sys.version_info)
@@ -69,11 +98,11 @@ moved = [f"{{name}} {{was}} to {{version_of(name)}}" for name, was in MADE_WITH.
 refusal = f"A live model cannot cross from {{' and '.join(moved)}}" if moved else "This live model cannot travel"
 if MADE_WITH["Python"] != version_of("Python"):
     raise unittest.SkipTest(f"{{refusal}}, as its code is bytecode. {{ADVICE}}")
+sys.meta_path += [Missing()] * bool(LEFT_BEHIND)
 try:
 {settings}    given = load()
     if moved or {in_doubt!r}:
-        # What the caller's release or process had may be missing here, and that is no fault of the model.
-        given["model"](*given["example"][0], **given["example"][1])
+        try_out(given)
         given = load()
 except MemoryError:
     raise
@@ -133,8 +162,9 @@ def script_for(
         modules=luggage.modules,
         advice=WRITE_A_SCRIPT,
         settings="".join(f"    {line}\n" for line in _settings(torch)),
-        # An operator of the caller's own, or an import inside a function, is not in the file.
-        in_doubt="ops" in luggage.names or luggage.imports_own_code,
+        packages=sorted(luggage.packages),
+        left_behind=sorted(luggage.left_behind),
+        in_doubt=bool(luggage.names & _REACHING or luggage.left_behind or luggage.has_parts),
     )
     files = {name: folder / name for name in (_SAVED, *luggage.sources)}
     return LiveScript(_name_of(model), text, files, luggage.libraries, luggage.on_cuda)

@@ -5,7 +5,6 @@ Alone, it gives functions no module and no source. dynamo needs the one, TorchSc
 
 import ast
 import copyreg
-import dis
 import functools
 import importlib
 import inspect
@@ -14,8 +13,8 @@ import operator
 import os
 import re
 import sys
-import sysconfig
 import textwrap
+import threading
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,13 +24,13 @@ from typing import Any
 
 import cloudpickle
 
+from canitrace.api.own_code import imports_in, is_left_behind, is_namespace, is_own
 from canitrace.app.errors import BadInputError
 
 # The probe and a repro have a `__main__` of their own.
 _MAIN = "live_main"
-# A checkout of one of these is the environment, and not the caller's code.
-_NEVER_OWN = ("torch", "transformers", "canitrace", "cloudpickle")
-_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
+# cloudpickle has one list for all threads of what goes by value. A fork gets a lock of its own.
+_LOCKS: dict[int, threading.Lock] = {}
 _CLASS_TRACKER = re.compile(r"[0-9a-f]{32}")
 _CACHED = type(functools.cache(len))
 _PYTREE_TABLES = {
@@ -53,7 +52,12 @@ class Luggage:
     libraries: set[str] = field(default_factory=set)
     # All that the code looks up by name.
     names: set[str] = field(default_factory=set)
-    imports_own_code: bool = False
+    # The caller's modules that a function imports, and that this process has not imported yet.
+    left_behind: set[str] = field(default_factory=set)
+    # Those of `modules` that are packages.
+    packages: set[str] = field(default_factory=set)
+    # Whether any module was sent with only the parts that the code names.
+    has_parts: bool = False
     on_cuda: bool = False
 
 
@@ -89,7 +93,7 @@ def save(payload: dict[str, Any], file: Path) -> Luggage:
 
     pickle_module = types.SimpleNamespace(__name__="cloudpickle", Pickler=Pickler)
     try:
-        with _own_code_by_value():
+        with _LOCKS.setdefault(os.getpid(), threading.Lock()), _own_code_by_value():
             whole = payload, _Later(packer.registrations), _Later(packer.definitions)
             torch.save(whole, file, pickle_module=pickle_module, pickle_protocol=5)
     except (OSError, MemoryError):
@@ -100,22 +104,11 @@ def save(payload: dict[str, Any], file: Path) -> Luggage:
     return packer.luggage()
 
 
-def _is_own(module: Any) -> bool:
-    """Whether it is the caller's, which no other process can be trusted to import as it now is."""
-    attributes = vars(module) if isinstance(module, types.ModuleType) else {}
-    name, file = str(attributes.get("__name__")), attributes.get("__file__")
-    if name == "__main__":
-        return True
-    is_source = isinstance(file, str) and file.endswith(".py")
-    if not is_source or name.partition(".")[0] in (*_NEVER_OWN, *sys.stdlib_module_names):
-        return False
-    return not _INSTALLED.search(str(file)) and not str(file).startswith(sysconfig.get_paths()["stdlib"])
-
-
 @contextmanager
 def _own_code_by_value() -> Iterator[None]:
     known = cloudpickle.list_registry_pickle_by_value()
-    own = [each for name, each in list(sys.modules.items()) if name not in known and _is_own(each)]
+    own = [each for name, each in list(sys.modules.items()) if name not in known and is_own(each)]
+    own = [each for each in own if not is_namespace(each)]
     own = list({each.__name__: each for each in own if each.__name__ in sys.modules.keys() - known}.values())
     for module in own:
         cloudpickle.register_pickle_by_value(module)
@@ -148,11 +141,14 @@ class _Packer:
             return self._code(item)
         if issubclass(kind, types.ModuleType):
             return self._module(item)
-        if kind is _CACHED and _is_own(sys.modules.get(item.__module__)):
+        if kind is _CACHED and is_own(sys.modules.get(item.__module__)):
             return operator.call, (
                 _Call(functools.partial(functools.lru_cache, **item.cache_parameters()), ()),
                 item.__wrapped__,
             )
+        if kind is functools.cached_property:
+            # It holds a lock in Python 3.11.
+            return kind, (item.func,), {"attrname": item.attrname}
         if issubclass(kind, self._torch.Tensor):
             self._luggage.on_cuda |= item.is_cuda
         elif issubclass(kind, self._torch.nn.Module) and "parametrizations" in vars(item).get("_modules", ()):
@@ -169,7 +165,7 @@ class _Packer:
         scope: dict[str, Any] = function.__globals__
         slots = state[1]
         module = sys.modules.get(scope.get("__name__", ""))
-        if getattr(module, "__dict__", None) is scope and not _is_own(module):
+        if getattr(module, "__dict__", None) is scope and not is_own(module):
             # A library's closure, such as a decorator's, goes on using that library's globals.
             home: object = module
             slots["__globals__"], self._libraries[scope.get("__file__", "")] = {}, module
@@ -177,20 +173,20 @@ class _Packer:
             self._functions.append(function)
             names = set(_names_in(function.__code__))
             self._luggage.names |= names
-            self._note_imports(function.__code__)
             self._note_source(function.__code__.co_filename, function.__code__.co_firstlineno, scope)
             home = _Call(importlib.import_module, (self._module_name(scope),))
             annotated = _words_of_annotations(function.__code__)
             used = {name: scope[name] for name in sorted(annotated & scope.keys())} | slots["__globals__"]
             slots["__globals__"] = {name: self._part(item, names | annotated) for name, item in used.items()}
-            slots["_cloudpickle_submodules"] = [it for it in slots["_cloudpickle_submodules"] if not _is_own(it)]
+            slots["_cloudpickle_submodules"] = [it for it in slots["_cloudpickle_submodules"] if not is_own(it)]
+            slots["_cloudpickle_submodules"] += [self._part(it, names) for it in self._imported_by(function)]
         self._knowing_their_ids += [
             (function, name) for name, it in state[0].items() if type(it) is int and it == id(function)
         ]
         return make, tuple(_Call(vars, (home,)) if type(it) is dict else it for it in args), state, *rest
 
     def _class(self, kind: Any, make: Any, args: tuple[Any, ...], *rest: Any) -> tuple[Any, ...]:
-        if _is_own(sys.modules.get(kind.__module__)):
+        if is_own(sys.modules.get(kind.__module__)):
             self._classes.append(kind)
         # With its tracker, each load would get the class of the load before, and no two files would be alike.
         return make, tuple(None if type(it) is str and _CLASS_TRACKER.fullmatch(it) else it for it in args), *rest
@@ -205,7 +201,7 @@ class _Packer:
         return operator.methodcaller("replace", co_filename=there), (saved,)
 
     def _module(self, module: Any) -> Any:
-        if _is_own(module):
+        if is_own(module):
             return self._part(module, {name for name in vars(module) if not name.startswith("__")}).__reduce__()
         self._luggage.libraries.add(module.__name__.partition(".")[0])
         # Such as `torch.ops.aten`, which no import gives.
@@ -216,8 +212,9 @@ class _Packer:
 
     def _part(self, item: Any, names: set[str], inside: tuple[int, ...] = ()) -> Any:
         """Of a module of the caller's, only what the code names. The rest may be large, or secret."""
-        if not _is_own(item):
+        if not is_own(item):
             return item
+        self._luggage.has_parts = True
         held = {} if id(item) in inside else vars(item)
         wanted = [name for name in held if name in names or ("getattr" in names and not name.startswith("__"))]
         state = {name: self._part(held[name], names, (*inside, id(item))) for name in wanted}
@@ -229,16 +226,18 @@ class _Packer:
             while name in self._luggage.modules:
                 name += "_"
             self._modules[id(scope)], self._luggage.modules[name] = (scope, name), ""
+            self._luggage.packages.update([name] * ("__path__" in scope))
         return self._modules[id(scope)][1]
 
-    def _note_imports(self, code: types.CodeType) -> None:
-        for step in dis.get_instructions(code):
-            if step.opname == "IMPORT_NAME":
-                module = sys.modules.get(step.argval)
-                self._luggage.imports_own_code |= module is None or _is_own(module)
-                self._luggage.libraries.add(step.argval.partition(".")[0])
-            elif isinstance(step.argval, types.CodeType):
-                self._note_imports(step.argval)
+    def _imported_by(self, function: Any) -> Iterator[types.ModuleType]:
+        """The caller's modules that it imports as it runs."""
+        for name in imports_in(function.__code__, function.__globals__.get("__package__") or ""):
+            if is_own(sys.modules.get(name)):
+                yield sys.modules[name]
+            elif is_left_behind(name):
+                self._luggage.left_behind.add(name)
+            elif "." not in name:
+                self._luggage.libraries.add(name)
 
     def _note_source(self, path: str, line: int, scope: dict[str, Any]) -> None:
         if path not in self._files and linecache.getlines(path, scope):
@@ -275,7 +274,7 @@ class _Packer:
 
     def definitions(self) -> Iterator[tuple[Any, str]]:
         for each in [*self._functions, *self._classes]:
-            if _is_own(module := sys.modules.get(each.__module__)):
+            if is_own(module := sys.modules.get(each.__module__)):
                 yield each, self._module_name(vars(module))
 
     def luggage(self) -> Luggage:

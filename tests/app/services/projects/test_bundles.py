@@ -1,6 +1,7 @@
 import base64
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -89,8 +90,16 @@ def test_nothing_ignored_or_hidden_is_in_a_request_but_all_that_is_ignored_is_fo
     named = request_for(
         root / "checks/net.py", includes=[root / ".env", root / "configs", root / "runs", root / "weights"]
     )
-    assert set(sent_by(named)) - set(sent_by(request)) == {".env", "runs/acme/notes.txt"}
-    assert named.on_disk.named == ("weights/acme.pt", "weights/best.pt")
+    assert set(sent_by(named)) - set(sent_by(request)) == {"runs/acme/notes.txt"}
+    assert named.on_disk.named == (".env", "weights/acme.pt", "weights/best.pt")
+
+
+def test_a_hidden_or_ignored_file_that_is_named_and_read_is_not_stored(root):
+    files = {".gitignore": "keys*", ".env": "SECRET", "keys/a.yaml": "SECRET: b.txt", "keys/b.txt": "SECRET"}
+    write(root, {**files, "checks/net.py": f"import mine\nopen('.env'), open('keys/a.yaml')\n{SCRIPT}"})
+    draft = draft_for(root / "checks/net.py", includes=[root / ".env", root / "keys"])
+    assert {".env", "keys/a.yaml", "keys/b.txt"} <= set(draft.outside.in_place)
+    assert not any(b"SECRET" in content for content in draft.files.values())
 
 
 def test_a_change_to_a_large_file_makes_another_revision_and_the_checks_own_output_does_not(root):
@@ -133,6 +142,21 @@ def test_what_is_included_is_still_where_it_was_without_a_project(root, tmp_path
     draft = draft_for(root / "checks/net.py", includes=includes)
     assert {"anchors.json", "checks/anchors.json", "data/anchors.json", "checks/far.py"} <= set(draft.files)
     assert draft.source.import_paths == ("src", ".", "third")
+
+
+@pytest.mark.parametrize(
+    ("line", "module", "include", "read"),
+    [
+        ("__file__, open('./sizes/a.json')", "", "checks/sizes/a.json", "sizes/a.json"),
+        ("import beside", "open('sizes/a.json')", "checks/sizes", "sizes/a.json"),
+        ("import beside", "open('b.json')", "data/b.json", "b.json"),
+    ],
+)
+def test_an_included_file_is_found_from_the_working_folder_as_without_a_project(root, line, module, include, read):
+    files = {"checks/beside.py": module, "checks/sizes/a.json": "", "data/b.json": ""}
+    write(root, {**files, "checks/net.py": f"import mine\n{line}\n{SCRIPT}"})
+    draft = draft_for(root / "checks/net.py", includes=[root / include])
+    assert str(Path(draft.source.working_folder, read)) in draft.files
 
 
 def test_the_form_may_come_from_a_package_and_exclude_leaves_files_out(root):
