@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 import random
 import subprocess
 import sys
@@ -183,6 +184,16 @@ def test_names_in_annotations_and_cached_functions_travel():
 def test_a_function_that_is_compiled_already_is_held_to_true_eager():
     compiled = torch.compile(lambda x: x * (2 + torch.compiler.is_compiling()), backend="eager")
     assert verdicts(canitrace.check(compiled, (x,), backends="dynamo")) == {"dynamo": "wrong"}
+
+
+def test_a_variable_that_the_caller_has_set_is_not_taken_for_unset(monkeypatch):
+    def switched(x):
+        return x * 2 if os.environ.get("USE_FAST_PATH") else x
+
+    assert canitrace.check(switched, (x,), backends="fx").ok
+    monkeypatch.setenv("USE_FAST_PATH", "secret")
+    report = canitrace.check(switched, (x,), backends="fx")
+    assert (report.answer, "reads the variable USE_FAST_PATH" in str(report)) == ("not_known", True)
 
 
 def test_an_operator_that_only_this_process_has_is_no_fault_of_the_model():

@@ -35,7 +35,7 @@ import importlib.metadata
 import os
 import sys
 import types
-import unittest
+import unittest.mock
 
 import cloudpickle  # noqa: F401
 import torch
@@ -45,6 +45,7 @@ MADE_WITH = {versions!r}
 MODULES = {modules!r}
 PACKAGES = {packages!r}
 LEFT_BEHIND = {left_behind!r}
+VARIABLES = {variables!r}
 ADVICE = {advice!r}
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 
@@ -76,6 +77,17 @@ def load():
     return given
 
 
+def read_variable(environment, name, read=type(os.environ).__getitem__):
+    """Its default would pass for what the caller has set."""
+    try:
+        return read(environment, name)
+    except KeyError:
+        if name in VARIABLES:
+            raise unittest.SkipTest(f"it reads the variable {{name}} as it runs, and that is not passed on") from None
+        raise
+
+
+@unittest.mock.patch.object(type(os.environ), "__getitem__", read_variable)
 def try_out(given):
     """What the caller's release or process had may be missing here, and that is no fault of the model."""
     for call in [given["example"], *given["others"]]:
@@ -164,6 +176,7 @@ def script_for(
         settings="".join(f"    {line}\n" for line in _settings(torch)),
         packages=sorted(luggage.packages),
         left_behind=sorted(luggage.left_behind),
+        variables=sorted(luggage.variables),
         in_doubt=bool(luggage.names & _REACHING or luggage.left_behind or luggage.has_parts),
     )
     files = {name: folder / name for name in (_SAVED, *luggage.sources)}

@@ -52,6 +52,8 @@ class Luggage:
     libraries: set[str] = field(default_factory=set)
     # All that the code looks up by name.
     names: set[str] = field(default_factory=set)
+    # The caller's environment variables that the code spells out. Their values may be secret, and never travel.
+    variables: set[str] = field(default_factory=set)
     # The caller's modules that a function imports, and that this process has not imported yet.
     left_behind: set[str] = field(default_factory=set)
     # Those of `modules` that are packages.
@@ -193,6 +195,8 @@ class _Packer:
 
     def _code(self, code: types.CodeType) -> Any:
         """cloudpickle leaves out its file, by which torch finds its source and tells its own code from a model's."""
+        if code.co_filename not in self._libraries:
+            self._luggage.variables |= os.environ.keys() & {it for it in code.co_consts if type(it) is str}
         path, saved = code.co_filename, _Call(*cloudpickle.Pickler.dispatch_table[types.CodeType](code))
         if path in self._files:
             there: object = _Call(os.path.abspath, (self._files[path][0],))
