@@ -8,17 +8,33 @@ from canitrace.app.libraries.transformers_bases import SHRINK
 _PACKAGES = ["sentence-transformers"]
 # Those that have no weights, or that the script can draw them for.
 _PLAIN_MODULES = {"Transformer", "Pooling", "Dense", "Normalize"}
-_CALLS = """\
+_CALLS = '''\
+class Embedder(torch.nn.Module):
+    """The library's own forward writes its results into the dict that it is given, which no saved program can do."""
+
+    def __init__(self, encoder):
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, input_ids, {second}):
+        return self.encoder({{"input_ids": input_ids, "{second}": {second}}})["sentence_embedding"]
+
+
+model = Embedder(encoder).float().eval()
 SENTENCES = ["A graph is only as good as its guards, and nobody has counted them.", "It depends.", "Trace me first."]
-tokenize = getattr(type(model), "preprocess", type(model).tokenize)
+
+
+def call(sentences):
+    features = (encoder.preprocess if hasattr(encoder, "preprocess") else encoder.tokenize)(sentences)
+    return (features["input_ids"], features["{second}"]), {{}}
 
 
 def inputs():
-    return (dict(tokenize(model, SENTENCES[:2])),), {}
+    return call(SENTENCES[:2])
 
 
 def other_inputs():
-    return (dict(tokenize(model, [f"{sentence} Is that all?" for sentence in SENTENCES])),), {}"""
+    return call([f"{{sentence}} Is that all?" for sentence in SENTENCES])'''
 _WITH_RANDOM_WEIGHTS = """\
 with tempfile.TemporaryDirectory() as folder:
     shutil.copytree(settings, folder, ignore=shutil.ignore_patterns("*.safetensors*", "*.bin"), dirs_exist_ok=True)
@@ -37,8 +53,19 @@ with tempfile.TemporaryDirectory() as folder:
             given = fields["out_features"]
             layer = torch.nn.Linear(fields["in_features"], given, fields["bias"])
             save_file(layer.state_dict(prefix="linear."), path.with_name("model.safetensors"))
-    model = SentenceTransformer(folder, device="cpu").float().eval()"""
-_FOR_RANDOM_WEIGHTS = "copy json math pathlib re shutil tempfile"
+    encoder = SentenceTransformer(folder, device="cpu")"""
+_IMPORTS = """\
+import torch
+from huggingface_hub import snapshot_download
+from sentence_transformers import SentenceTransformer"""
+_IMPORTS_FOR_RANDOM_WEIGHTS = """\
+import copy, json, math, pathlib, re, shutil, tempfile
+
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from safetensors.torch import save_file
+from sentence_transformers import SentenceTransformer"""
 
 
 def hub_script(repository: Repository) -> str | None:
@@ -49,27 +76,23 @@ def hub_script(repository: Repository) -> str | None:
         return None
     _check_modules(repository)
     real = repository.real_weights
+    is_static = repository.read("modules.json")[0]["type"].endswith(".StaticEmbedding")
+    calls = _CALLS.format(second="offsets" if is_static else "attention_mask")
     patterns = ["*.json", "*.txt", "*.model", "*.jinja", *["*.safetensors"] * real]
     finding = f"""\
 REPOSITORY, COMMIT = {literal(repository.id)}, {literal(repository.commit)}
 FILES = {literal(patterns)}
 {"folder" if real else "settings"} = snapshot_download(REPOSITORY, revision=COMMIT, allow_patterns=FILES)"""
     about, hub = f"The sentence-transformers model {repository.id}", [fetching(repository, real)]
-    imports = ["from huggingface_hub import snapshot_download", "from sentence_transformers import SentenceTransformer"]
     if real:
         require_safetensors(repository, "")
-        building = f'{finding}\nmodel = SentenceTransformer(folder, device="cpu").float().eval()'
+        building = f'{finding}\nencoder = SentenceTransformer(folder, device="cpu")'
         about += ", at full size, with its real weights."
-        return written(about, _PACKAGES, "\n".join(imports), f"{building}\n{_CALLS}", hub=hub)
-    imports.insert(1, "from safetensors.torch import save_file")
-    imports[:0] = [
-        *(f"import {name}" for name in _FOR_RANDOM_WEIGHTS.split()),
-        "",
-        "import torch",
-        "import transformers",
-    ]
-    blocks = [finding, SHRINK, f"{_WITH_RANDOM_WEIGHTS}\n{_CALLS}", TWIN, ENLIVEN, "enliven(*inputs()[0])"]
-    return written(f"{about}, made small, with random weights.", _PACKAGES, "\n".join(imports), *blocks, hub=hub)
+        return written(about, _PACKAGES, _IMPORTS, building, calls, hub=hub)
+    blocks = [finding, SHRINK, _WITH_RANDOM_WEIGHTS, calls, TWIN, ENLIVEN, "enliven(*inputs()[0])"]
+    return written(
+        f"{about}, made small, with random weights.", _PACKAGES, _IMPORTS_FOR_RANDOM_WEIGHTS, *blocks, hub=hub
+    )
 
 
 def _check_modules(repository: Repository) -> None:

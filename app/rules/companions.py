@@ -45,6 +45,11 @@ def companions(torch: Version) -> Companions:
     return next((row for last, row in _UP_TO.items() if series <= last), _BEYOND_THE_TABLE)
 
 
+def preferred_extras(torch: Version) -> dict[str, str]:
+    """Taken unless a requirement says otherwise. Later releases claim to suit this torch, and fail to import."""
+    return {"diffusers": "0.32.2"} if torch.release < (2, 5) else {}
+
+
 def suitable_pythons(torch: Version, with_wheels: Iterable[str]) -> list[str]:
     """The Python versions to build on, best first: from 3.11 upwards, as those have the most wheels, then older."""
     known = sorted((python for python in with_wheels if Version(python) >= Version(OLDEST_PYTHON)), key=Version)

@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from sqlalchemy.exc import NoResultFound
 
 from canitrace.app.errors import BadInputError, NotFoundError, UnavailableError
-from canitrace.app.rules.companions import companions
+from canitrace.app.rules.companions import companions, preferred_extras
 from canitrace.app.rules.requirements import PrivateWheel, parse_requirement, private_wheel
 from canitrace.app.rules.uv_messages import NoSolutionError
 from canitrace.app.services.environments.uv import Uv, channel_of, os_errors_named
@@ -65,6 +65,7 @@ def pin_extras(uv: Uv, database: Database, base: Base, extras: tuple[str, ...], 
     else:
         constraints += [limit for name in held for limit in _limits(base, base.needs.get(name, []))]
 
+    installed = {name: version for name, version in base.packages.items() if _is_version(version)}
     with os_errors_named(task), tempfile.TemporaryDirectory(prefix="canitrace-") as folder:
         wheels = [_empty_wheel(Path(folder), name, base.packages[name]) for name in held]
         wheels += [write_private_wheel(database, wheel, Path(folder)) for wheel in asked.private_wheels]
@@ -74,7 +75,7 @@ def pin_extras(uv: Uv, database: Database, base: Base, extras: tuple[str, ...], 
                 lines + [wheel.as_uri() for wheel in wheels],
                 resolver_options(base.python, source_builds=source_builds),
                 constraints=constraints,
-                preferred={name: version for name, version in base.packages.items() if _is_version(version)},
+                preferred=preferred_extras(torch) | installed,
                 links=uv.torch_links(channel_of(torch), companions=True),
             )
         except NoSolutionError as error:

@@ -51,7 +51,7 @@ def calls(name: str, facts: Facts, config: dict[str, Any]) -> str:
     arguments = {key: found[key] for key in facts["takes"] if found.get(key)}
     if missing := [key for key in facts["needs"] if key not in arguments]:
         raise BadInputError(f"canitrace cannot make {', '.join(missing)} for this {name}. Write a script for it.")
-    sizes = case.sizes or (_PIXELS[layout] if _is_autoencoder(name) else _LAYOUTS[layout][1])
+    sizes = case.sizes or (_PIXELS[layout] if _is_autoencoder(name) else _halvable(_LAYOUTS[layout][1], config))
     lines = "".join(f'        "{key}": {value},\n' for key, value in arguments.items())
     example, other = case.batches
     return f"""\
@@ -66,6 +66,13 @@ def inputs():
 
 def other_inputs():
     return call({other}, {sizes[2]}, {sizes[3]}, 10)"""
+
+
+def _halvable(sizes: tuple[int, ...], config: dict[str, Any]) -> tuple[int, ...]:
+    """The usual sizes suit a UNet of four stages."""
+    stages = config.get("block_out_channels")
+    more = min(max(len(stages) - 4, 0), 4) if isinstance(stages, list) else 0
+    return tuple(size << more for size in sizes)
 
 
 def _is_autoencoder(name: str) -> bool:

@@ -67,7 +67,10 @@ _UNION = Case(
     defaults={"addition_time_embed_dim": 256},
     sizes=(8, 16, 16, 8),
 )
+_HEAD_SIZE = "config.hidden_size // config.num_attention_heads"
 _FIBO_TEXT = "batch, tokens, config.text_encoder_dim"
+_ENCODER, _DECODER = {"down_block_types": ["DownEncoderBlock2D"] * 3}, {"up_block_types": ["UpDecoderBlock2D"] * 3}
+_WIDTHS = [128, 256, 512]
 _DECODER_HEADS = {"decoder_num_attention_heads": 2}
 _SPATIAL = {"in_channels": 32, "cross_attention_dim": 1024, "norm_type": "layer_norm"}
 _CHANNELS_LAST = rows("5, height, width, config.in_visual_dim + config.visual_cond * (config.in_visual_dim + 1)")
@@ -97,7 +100,12 @@ _CASES: dict[str, Case] = {
     "MMAudioVAE": Case({"sample": "torch.rand(batch, 256 * height) * 2 - 1"}),
     "MMAudioVocoder": Case(channels="config.num_mels", shrunk={"upsample_initial_channel": 128}),
     "MiniMaxMusic3Vocoder": Case(channels="config.latent_channels"),
-    # Autoencoders of images.
+    # Autoencoders of images. By default the first have one stage, and so never change the resolution.
+    "AutoencoderKL VQModel": Case(defaults=_ENCODER | _DECODER | {"block_out_channels": _WIDTHS}),
+    "AutoencoderKLTemporalDecoder": Case(defaults=_ENCODER | {"block_out_channels": _WIDTHS}),
+    "AsymmetricAutoencoderKL": Case(
+        defaults=_ENCODER | _DECODER | {"down_block_out_channels": _WIDTHS, "up_block_out_channels": _WIDTHS}
+    ),
     "AutoencoderKLHunyuanImage": Case(
         defaults={"in_channels": 3, "out_channels": 3, "latent_channels": 64, "layers_per_block": 2, "sample_size": 384}
         | {"block_out_channels": [128, 256, 512, 512, 1024, 1024], "spatial_compression_ratio": 32}
@@ -198,7 +206,10 @@ _CASES: dict[str, Case] = {
         layout="tokens",
     ),
     "LuminaNextDiT2DModel": Case(
-        {"image_rotary_emb": "(1j * torch.randn(16, 16, config.hidden_size // config.num_attention_heads // 2)).exp()"},
+        {
+            "image_rotary_emb": f"(1j * torch.randn(16, 16, {_HEAD_SIZE} // 2)).exp()",
+            "cross_attention_kwargs": "{}",
+        },
         defaults={"num_kv_heads": 8},
     ),
     "OmniGenTransformer2DModel": Case(
@@ -402,19 +413,17 @@ _BY_CLASS = {name: case for names, case in _CASES.items() for name in names.spli
 NO_CALL = {
     name: reason
     for reason, names in {
-        "it only holds weights for another model": "ControlNetXSAdapter MotionAdapter ZImageControlNetModel",
+        "it only holds weights for another model": "ControlNetXSAdapter MotionAdapter",
         "it runs only on tiles that are too large for a small copy": "AutoencoderKLAllegro",
         "it takes a sequence that its pipeline packs, with tables of indices": (
             "Cosmos3OmniTransformer Ideogram4Transformer2DModel JoyImageEditPlusTransformer3DModel "
             "MiniMaxH3ImageTransformer2DModel MiniMaxH3Transformer3DModel QwenImage21Transformer2DModel"
         ),
-        "it takes a cache or other state that its pipeline keeps": (
-            "AnyFlowFARTransformer3DModel KandinskyS2VTransformer3DModel SanaWMLTX2RefinerTransformer3DModel "
-            "SanaWMTransformer3DModel WanAnimate2Transformer3DModel"
-        ),
         "it takes inputs that no rule makes": (
-            "Kandinsky6SRTransformer3DModel LTX2VideoDiffusionDecoderModel RFD4ProteinaAutoencoder "
-            "RFD4ProteinaTransformer"
+            "AnyFlowFARTransformer3DModel Kandinsky6SRTransformer3DModel KandinskyS2VTransformer3DModel "
+            "LTX2VideoDiffusionDecoderModel RFD4ProteinaAutoencoder RFD4ProteinaTransformer "
+            "SanaWMLTX2RefinerTransformer3DModel SanaWMTransformer3DModel WanAnimate2Transformer3DModel "
+            "ZImageControlNetModel"
         ),
     }.items()
     for name in names.split()

@@ -51,6 +51,15 @@ def test_a_torchaudio_that_claims_to_suit_any_torch_is_not_put_beside_an_older_o
     assert machine.packages("2.8", "torchaudio")["torchaudio"] == "2.8.0"
 
 
+def test_an_old_torch_gets_the_diffusers_that_goes_with_it_unless_another_is_asked_for(machine, index):
+    index.add("torch", "2.4.1")
+    index.add("transformers", "4.44.2")
+    for version in ("0.32.2", "0.39.0"):
+        index.add("diffusers", version)
+    asked = [("2.4", "diffusers"), ("2.4", "diffusers>=0.35"), ("2.8", "diffusers")]
+    assert [machine.packages(*each)["diffusers"] for each in asked] == ["0.32.2", "0.39.0", "0.39.0"]
+
+
 def test_extras_that_the_base_has_already_need_no_index(machine, index):
     machine.built("2.8")
     wanted = machine.want("2.8", "torch>=2.1", "numpy")

@@ -130,7 +130,9 @@ def test_a_repository_gated_after_submission_is_the_machines_fault_until_access_
 
 def test_a_rate_limit_on_the_worker_is_the_machines_fault_and_is_not_reused(server, hub, monkeypatch):
     hub.repositories["org/busy"] = busy = Repository(hub.repositories["org/weights"].files)
-    monkeypatch.setattr(hub, "refuse", lambda path: (429, {"Retry-After": 0}) if busy.commit in path else None)
+    # Only the worker asks for the list of a commit's files.
+    listing = f"/revision/{busy.commit}"
+    monkeypatch.setattr(hub, "refuse", lambda path: (429, {"Retry-After": 0}) if listing in path else None)
     refused = run(server, {"hub": "org/busy"})
     assert (refused["verdict"], refused["fault"], "rate limit" in refused["summary"]) == ("error", "machine", True)
     monkeypatch.undo()

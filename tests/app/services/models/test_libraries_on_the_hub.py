@@ -39,6 +39,7 @@ FILES = {
     "orphan": adapter("/home/me/checkpoints/base"),
     "odd-class": adapter("org/bert", auto_mapping={"base_model_class": "Popen", "parent_library": "subprocess"}),
     "vae": {"config.json": as_json(_class_name="AutoencoderKL", act_fn='"""\nimport os')},
+    "six-stages": {"config.json": as_json(_class_name="UNet2DModel", block_out_channels=[128] * 6)},
     "no-class": {"config.json": as_json(_class_name="os; import sys")},
     "pipeline": {
         "model_index.json": as_json(
@@ -98,6 +99,10 @@ def test_the_transformers_model_inside_can_still_be_had(name, options, row, head
 def test_a_pipeline_stands_for_its_denoiser_or_the_part_that_is_named():
     assert '"added_cond_kwargs"' in text_of(drafted("pipeline"))
     assert "AutoencoderKL.from_config" in text_of(drafted("pipeline", head="vae"))
+
+
+def test_the_image_for_a_deep_unet_can_be_halved_at_each_stage():
+    assert "call(3, 96, 32, " in text_of(drafted("six-stages"))
 
 
 @pytest.mark.parametrize(
