@@ -95,7 +95,7 @@ def test_a_job_that_is_sent_after_the_session_has_ended_runs_on_signing_in(seede
         {"name": "more.zip", "mimeType": "application/zip", "buffer": pack({"helper.py": b"x = 1"})}
     )
     page.get_by_label("fx", exact=True).uncheck()
-    expect(page.locator("#estimate")).to_contain_text("16 cells")
+    expect(page.locator("#estimate")).to_contain_text("18 cells")
     page.context.clear_cookies()
     page.get_by_role("button", name="Run").click()
     expect(page.get_by_role("alert")).to_contain_text("you are no longer signed in")

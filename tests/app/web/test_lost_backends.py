@@ -1,5 +1,6 @@
 """What is stored may name a backend that this canitrace lacks. All of it opens, and none of it runs."""
 
+import hashlib
 import re
 from html import unescape
 
@@ -25,6 +26,8 @@ def admin(lab):
 
 def test_every_route_opens_and_every_link_leads_somewhere(lab, admin):
     ids = {"key": admin.get("/api/v1/causes").json()["causes"][0]["key"], "name": "examples"}
+    ids["digest"] = hashlib.sha256(b"weights").hexdigest()
+    admin.put(f"/api/v1/files/{ids['digest']}", content=b"weights").raise_for_status()
     needed = {"compare": "before=ours&after=next", "new": "result=1"}
     needed |= dict.fromkeys(["diff", "diff.csv", "candidates"], "a=1&b=1")
     paths = [route.path for route in iter_route_contexts(admin.app.routes) if "GET" in (route.methods or ())]

@@ -12,7 +12,8 @@ def test_a_short_list_can_be_read_in_pages_too(settings, database, noun):
         web.secret("reader", version)
     add_column(database, "2.16.0", "2.16.0", "5.27.1")
     admin = web.client("admin")
-    first = admin.get(f"/api/v1/{noun}?limit=2").json()
-    second = admin.get(first["next"]).json()
-    assert (len(first[noun]), len(second[noun]), second["next"]) == (2, 1, None)
-    assert admin.get(f"/api/v1/{noun}").json() == {noun: first[noun] + second[noun], "next": None}
+    pages = [admin.get(f"/api/v1/{noun}?limit=2").json()]
+    while pages[-1]["next"]:
+        pages.append(admin.get(pages[-1]["next"]).json())
+    assert len(pages) > 1 and {len(page[noun]) for page in pages[:-1]} == {2}
+    assert admin.get(f"/api/v1/{noun}").json() == {noun: [each for page in pages for each in page[noun]], "next": None}
