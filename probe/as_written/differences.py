@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -58,7 +58,7 @@ def _is_near(first: object, second: object) -> bool:
     return isinstance(first, str) or not any(mismatches({"": first}, {"": second}))
 
 
-def compare(twin: Event, real: Event, capture: Capture, others: Others) -> Differences:
+def compare(twin: Event, real: Event, capture: Capture, others: Others, never_written: Collection[str]) -> Differences:
     found = Differences()
     expected, witnesses = values_of(twin), [values_of(event) for event in others.rounded]
     unsteady, drawn = (_differing(expected, events) for events in (others.repeated, others.reseeded))
@@ -70,6 +70,8 @@ def compare(twin: Event, real: Event, capture: Capture, others: Others) -> Diffe
             found.unrepeatable = found.unrepeatable or path * (is_tensor and twin.kind is not Kind.END)
         elif path in drawn and mismatch.kind in ("values", "shape"):
             found.random = found.random or path
+        elif mismatch.kind == "memory" and path in never_written:
+            found.caveats.append(Caveat("shared_memory", f"{explain(mismatch)}. This script never writes to it."))
         elif not is_promised:
             found.caveats.append(Caveat("side_effects", explain(mismatch)))
         else:

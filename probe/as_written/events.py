@@ -105,6 +105,8 @@ class Ending:
     # It was raised by the code of a capture function or a program, though in no event.
     in_machinery: bool = False
     uncalled: tuple[int, ...] = ()
+    # By event and path: the outputs that lie in an argument, where the script ran to its end and never wrote.
+    never_written: list[tuple[int, str]] = field(default_factory=list)
     # Of the environment: those that the script set.
     variables: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)

@@ -29,6 +29,8 @@ from .runs import Role
 LEFT = -1
 # Of eager's answers, no two may be alike, before a program that repeats itself is taken to draw nothing.
 _ENOUGH_DRAWS = 8
+# Caveats after which the script must still be left with eager's values.
+_EXPLAIN_NOTHING = {"signed_zero", "shared_memory"}
 _ASTRAY = "the two runs came to it with other values, so it cannot be compared"
 
 
@@ -115,7 +117,8 @@ class Evidence:
             return _on_errors(ruling, twin, real, capture)
         if real.kind in (Kind.CAPTURE, Kind.STEP):
             return ruling
-        found = compare(twin, real, capture, self._others(index, twin))
+        never_written = [path for event, path in self.real.ending.never_written if event == index]
+        found = compare(twin, real, capture, self._others(index, twin), never_written)
         ruling.caveats = found.caveats
         if found.unrepeatable:
             text = f"two eager runs with equal seeds differ in {found.unrepeatable}"
@@ -142,7 +145,7 @@ class Evidence:
         promised = all(capture.just_in_time and not capture.looks_inside for capture in self.captures)
         if any(other.verdict and not other.random for other in earlier):
             return ruling
-        excused = any(event.astray or event.dropped or event.failure for event in events) or kinds - {"signed_zero"}
+        excused = any(event.astray or event.dropped or event.failure for event in events) or kinds - _EXPLAIN_NOTHING
         found = _on_mismatch(ruling, mismatch)
         if excused or (is_count and not (promised and self._counts_decide)):
             # More twins may yet explain it.

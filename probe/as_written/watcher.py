@@ -28,6 +28,7 @@ from ..judge.memory import EARLIER, plain_tensors
 from ..models.subject import Call
 from ..models.tensors import tensors_in
 from . import excuses
+from .aliases import Aliases
 from .events import Capture, Ending, Event, Journal, Kind
 from .patching import Patches
 from .recording import Recording, Variables, unnoticed
@@ -78,6 +79,7 @@ class Watcher:
         self._pid, self._thread = os.getpid(), threading.get_ident()
         self._index = self._uses = self._backward_passes_left = 0
         self._trained: list[Use] = []
+        self._aliases = Aliases()
         self._outputs: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._outermost: types.FrameType | None = None
         self._last_error: tuple[int, int, str] | None = None
@@ -215,7 +217,11 @@ class Watcher:
         def variables() -> dict[str, Any]:
             return self.reach.of({"args": use.call.args, "kwargs": use.call.kwargs, **use.roots()})
 
-        return self._observed(event, use, variables)
+        index, result = self._index, self._observed(event, use, variables)
+        if event.seen.shared and not self.is_twin:
+            with unnoticed():
+                self._aliases.note(index, result, event.seen.shared)
+        return result
 
     def backward(self, work: Callable[[], Any]) -> Any:
         if self.event or not self._backward_passes_left or os.getpid() != self._pid:
@@ -299,6 +305,8 @@ class Watcher:
             self._note_ending(error)
         else:
             self._note_what_is_left()
+            with unnoticed():
+                ending.never_written = [] if ending.cut_short else self._aliases.never_written()
         self._call_examples()
         ending.reached = True
         self.journal.ending = ending

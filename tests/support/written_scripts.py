@@ -300,6 +300,12 @@ session_of("n.onnx").run(None, {"x": x[:2].numpy()})
         """,
         caveats=("side_effects",),
     ),
+    "an output that is the argument, and is only read": Written(
+        "pass",
+        "1 call",
+        _faulty("torch.compile(lambda x: x * 1, backend=changing(lambda out, args: args[0]))(x).sum()"),
+        caveats=("shared_memory",),
+    ),
     "two ONNX files with one graph": Written(
         "pass",
         "2 calls of 2 captures",
@@ -347,7 +353,16 @@ FINDINGS = {
     "an output that is the argument": Written(
         "fragile",
         "shares memory with args[0]",
-        _faulty("torch.compile(lambda x: x * 1, backend=changing(lambda out, args: args[0]))(x)"),
+        _faulty("""
+        def main(y):
+            torch.compile(lambda x: x * 1, backend=changing(lambda out, args: args[0]))(y).add_(1)
+        main(x.clone())
+        """),
+    ),
+    "an output that is the argument, which numpy then writes to": Written(
+        "fragile",
+        "shares memory with args[0]",
+        _faulty("torch.compile(lambda x: x * 1, backend=changing(lambda out, args: args[0]))(x + 1).numpy()[0] = 7"),
     ),
     "an output that a later call overwrites": Written(
         "fragile",
