@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from canitrace.api import checking, text
+from canitrace.api import checking, printing
 from canitrace.api.options import Options
 from canitrace.app import logs
 from canitrace.app.services.gate import reports
@@ -86,5 +86,5 @@ def check(
         typer.echo(json.dumps(answer | ({"changes": reports.as_json(judged.cases)} if judged.against_baseline else {})))
         print_gaps(report.gaps, stderr=True)
     else:
-        print(text.rendered(report.as_text(), console()), end="")
+        print(printing.rendered(report.as_text(), console()), end="")
     raise typer.Exit(exit_codes.OF_ANSWER[report.answer])

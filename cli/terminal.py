@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Table
 
-from canitrace.api.text import gaps_as_text, literal_console, rendered
-from canitrace.api.text import table as table
+from canitrace.api.printing import gaps_as_text, literal_console, rendered
+from canitrace.api.printing import table as table
 from canitrace.app.rules.all_clear import Gap
 
 

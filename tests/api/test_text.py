@@ -2,7 +2,8 @@
 
 import pytest
 
-from canitrace.api.text import literal_console, rendered, results_as_text
+from canitrace.api.printing import literal_console, rendered
+from canitrace.api.text import results_as_text
 from canitrace.app.services import jobs, results
 from canitrace.probe.contract import Failure, Outcome, Stage, Verdict
 from tests.support.graphs import captured, transformer

@@ -22,7 +22,7 @@ def check(
 
     The model is a live module or function, called as `model(*args, **kwargs)`, or whatever the command takes.
     """
-    # Imported here, as other commands need only this package's text.
+    # Imported here, as other commands need only this package's printing.
     from canitrace.api import checking
 
     return checking.run(model, args, kwargs, options, checking.tell_of_delays(), sys.executable)

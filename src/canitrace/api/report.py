@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from canitrace.api import text
+from canitrace.api import printing, text
 from canitrace.app.errors import BadInputError, NotFoundError
 from canitrace.app.rules.all_clear import AllClear, Gap
 from canitrace.app.services import results
@@ -102,14 +102,14 @@ class Report:
         yield from text.results_as_text(self.job, self.results, self._server)
         if self._gate.files.baseline:
             yield from text.baseline_as_text(self._gate, self.checked.report)
-        yield from text.gaps_as_text(self.gaps)
+        yield from printing.gaps_as_text(self.gaps)
 
     def __repr__(self) -> str:
-        out = text.literal_console(file=io.StringIO(), force_terminal=False, color_system=None)
-        return text.rendered(self.as_text(), out).rstrip("\n")
+        out = printing.literal_console(file=io.StringIO(), force_terminal=False, color_system=None)
+        return printing.rendered(self.as_text(), out).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        out = text.literal_console(file=io.StringIO(), force_terminal=False, record=True)
+        out = printing.literal_console(file=io.StringIO(), force_terminal=False, record=True)
         for part in self.as_text():
             out.print(part, soft_wrap=isinstance(part, Text))
         return out.export_html(inline_styles=True, code_format=_HTML.format(headline=self.headline))

@@ -2,14 +2,12 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
-from canitrace.app.rules.all_clear import Gap, in_lines
+from canitrace.api.printing import table
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
@@ -20,9 +18,6 @@ from canitrace.probe.contract import FINDINGS, Verdict
 from canitrace.probe.contract.backends import AS_WRITTEN
 
 _MOST_CAPTURES = 12
-_GAP_LINES = 15
-# Piped output has no width, and must not be wrapped for one.
-_UNBOUNDED = 10_000
 _STYLES = {
     Verdict.PASS: "green",
     Verdict.PARTIAL: "yellow",
@@ -66,32 +61,6 @@ def baseline_as_text(gate: Gate, report: reports.Report) -> Iterator[Text]:
         kept = sum(not case.standing.after.side.is_answer for case in report.cases) + len(report.not_run)
         rest = " What could not be run stays as it was." * bool(kept)
         yield Text(f"Wrote {gate.files.baseline}.{rest}")
-
-
-def gaps_as_text(gaps: Sequence[Gap], total: int | None = None) -> Iterator[Text]:
-    """These go last, where they stay on the screen."""
-    if gaps:
-        yield Text("\nNot known, as this was not checked:", "yellow")
-        yield from (Text(f"    {line}") for line in in_lines(gaps, _GAP_LINES, total))
-
-
-def table(*headings: str) -> Table:
-    return Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
-
-
-def literal_console(**options: Any) -> Console:
-    """It takes no text for markup."""
-    made = Console(markup=False, emoji=False, highlight=False, force_jupyter=False, **options)
-    if not made.is_terminal:
-        made.width = _UNBOUNDED
-    return made
-
-
-def rendered(parts: Iterable[Table | Text], out: Console) -> str:
-    with out.capture() as captured:
-        for part in parts:
-            out.print(part, soft_wrap=isinstance(part, Text))
-    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
 def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[str]:

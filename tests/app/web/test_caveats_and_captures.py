@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from sqlalchemy import update
 
-from canitrace.api.text import literal_console, rendered, results_as_text
+from canitrace.api.printing import literal_console, rendered
+from canitrace.api.text import results_as_text
 from canitrace.app.services import jobs, results
 from canitrace.app.services.gate import Gate, GateFiles, reports
 from canitrace.app.store.tables.results import Result
