@@ -44,3 +44,13 @@ def read(path):
     """The latest result under each name."""
     results = map(json.loads, path.read_text().splitlines()) if path.exists() else []
     return {result["name"]: result for result in results}
+
+
+def report_coverage(results, target, opening=""):
+    """Prints the share that ran and the errors of the rest. Gives those that ran."""
+    built = [result for result in results if "error" not in result]
+    print(f"{opening}{len(built)} of {len(results)} build and run, {len(built) / len(results):.1%} (target {target})")
+    for result in results:
+        if "error" in result:
+            print(f"  {result['name']}: {result['error']}")
+    return built

@@ -24,7 +24,7 @@ os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", 
 import torch
 import transformers
 
-from benchmarks.architecture_results import append, popular, read, source_of
+from benchmarks.architecture_results import append, popular, read, report_coverage, source_of
 from canitrace.probe.contract import CellRequest, Device, Scenario
 from canitrace.probe.models import hf
 from canitrace.probe.models.hf.proving import run, tensors_in
@@ -96,11 +96,7 @@ def supervise(pid):
 
 
 def report(title, results, target):
-    built = [result for result in results if "error" not in result]
-    print(f"\n{title}: {len(built)} of {len(results)} build and run, {len(built) / len(results):.1%} (target {target})")
-    for result in results:
-        if "error" in result:
-            print(f"  {result['name']}: {result['error']}")
+    built = report_coverage(results, target, f"\n{title}: ")
     if not built:
         return
     with_media = [result for result in built if result.get("felt")]

@@ -25,7 +25,7 @@ os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", 
 
 import torch
 
-from benchmarks.architecture_results import append, read, shuffled
+from benchmarks.architecture_results import append, read, report_coverage, shuffled
 from canitrace.app.libraries import NAMED, catalogue
 from canitrace.probe.contract import ModelKind, ModelSource
 from canitrace.probe.models.script import Script
@@ -110,11 +110,7 @@ def is_done(result):
 
 
 def report(results, target):
-    built = [result for result in results if "error" not in result]
-    print(f"{len(built)} of {len(results)} build and run, {len(built) / len(results):.1%} (target {target})")
-    for result in results:
-        if "error" in result:
-            print(f"  {result['name']}: {result['error']}")
+    built = report_coverage(results, target)
     if not built:
         return
     print(f"  other inputs move the output by under 1% in: {[each['name'] for each in built if not is_done(each)]}")

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 OLDEST_TORCH = Version("2.1")
 OLDEST_PYTHON = "3.9"
+BUILT_AGAINST_TORCH = ("torchvision", "torchaudio")
 
 
 @dataclass(frozen=True)

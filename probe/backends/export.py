@@ -23,7 +23,7 @@ from .wrapping import as_module
 
 def exporter_call(task: Task, code: Code, name: str, exporter: Any, *options: str, bounded: bool = False) -> str:
     """The call, with the model as a module and its symbolic sizes. What it depends on is added to `code`."""
-    module = code.model if name == "torch.export.export" and _takes_functions() else as_module(task, code)
+    module = code.model if name == "torch.export.export" and needs.export_takes_functions() else as_module(task, code)
     shapes = shape_options(task, code, exporter, wrapped=module != code.model, bounded=bounded)
     return bracketed(f"{name}(", [module, "args", *options, *shapes], ")")
 
@@ -58,13 +58,9 @@ def strict(task: Task, code: Code) -> None:
     _as_program(code)
 
 
-def _takes_functions() -> bool:
-    return needs.takes(needs.feature("torch.export", "export"), "f")
-
-
 def _as_program(code: Code) -> None:
     # While export took plain functions, a program was callable, and its `module()` checked no shapes.
-    is_callable = _takes_functions()
+    is_callable = needs.export_takes_functions()
     line = "program = exported" if is_callable else "program = exported.module()"
     code.add(line)
     code.state = lambda it: dict(it.exported.state_dict) if is_callable else module_state(it.program)

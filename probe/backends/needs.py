@@ -94,3 +94,8 @@ def inductor(device: Device) -> None:
         raise NotAvailableError(
             f"inductor does not import here ({error}): install a setuptools that suits it", Fault.MACHINE
         ) from error
+
+
+def export_takes_functions() -> bool:
+    """While it did, an exported program was callable too."""
+    return takes(feature("torch.export", "export"), "f")

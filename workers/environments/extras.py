@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 from sqlalchemy.exc import NoResultFound
 
 from canitrace.app.errors import BadInputError, NotFoundError, UnavailableError
-from canitrace.app.rules.companions import companions, preferred_extras
+from canitrace.app.rules.companions import BUILT_AGAINST_TORCH, companions, preferred_extras
 from canitrace.app.rules.requirements import PrivateWheel, parse_requirement, private_wheel
 from canitrace.app.rules.uv_messages import NoSolutionError
 from canitrace.app.services.environments.uv import Uv, channel_of, os_errors_named
@@ -22,7 +22,6 @@ from canitrace.app.store.database import Database
 from canitrace.workers.environments.folders import PLATFORM, Plan
 from canitrace.workers.environments.pinning import plan_of, resolver_options, torch_constraints
 
-_BUILT_AGAINST_TORCH = ("torchvision", "torchaudio")
 _RECORDED = ("METADATA", "WHEEL", "RECORD")
 _MAX_METADATA_BYTES = 2**20
 
@@ -54,7 +53,7 @@ def pin_extras(uv: Uv, database: Database, base: Base, extras: tuple[str, ...], 
         raise BadInputError(f"Cannot {task}: a model's requirements may not replace an environment's torch.")
 
     # What may not be on any index, such as a build from source, is shown to uv as an empty wheel of that version.
-    maybe_local = ("torch", *_BUILT_AGAINST_TORCH, *(() if base.needs is None else ("transformers",)))
+    maybe_local = ("torch", *BUILT_AGAINST_TORCH, *(() if base.needs is None else ("transformers",)))
     held = [name for name in maybe_local if name in base.packages and (name == "torch" or name not in replaced)]
     lines = [str(each) for each in named]
     if base.needs is None and "transformers" not in replaced:
@@ -156,7 +155,7 @@ def _empty_wheel(folder: Path, name: str, version: str) -> Path:
 def _check_builds_match(task: str, torch: Version, plan: Plan) -> None:
     """The default index has CUDA builds for this platform, and their operators do not load beside a CPU torch."""
     from_an_index = plan.packages.keys() - {wheel.name for wheel in plan.private_wheels}
-    for name in sorted(from_an_index.intersection(_BUILT_AGAINST_TORCH)):
+    for name in sorted(from_an_index.intersection(BUILT_AGAINST_TORCH)):
         if PLATFORM == "linux-x86_64" and torch.local == "cpu" and Version(plan.packages[name]).local != "cpu":
             raise UnavailableError(
                 f"Cannot {task}: it needs a CPU build of {name}, and PyTorch's own index does not answer with one."

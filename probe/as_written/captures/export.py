@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
+from ...backends.needs import export_takes_functions
 from ...contract.backends import NUMPY
 from ...graphs.fx import read_fx
 from ...models.subject import Call
@@ -35,16 +33,11 @@ def watch(watcher: Watcher, programs: Programs) -> None:
         if kind := getattr(package, "ExportedProgram", None):
             for name in ("module", "run_decompositions", "to_core_aten"):
                 programs.around(kind, name, functools.partial(exports.derive, name))
-            if _programs_are_callable():
+            if export_takes_functions():
                 watcher.patches.put(kind, "__call__", exports.calling)
 
     when_imported("torch.export", watch_package)
     when_imported("torch._export", watch_package)
-
-
-def _programs_are_callable() -> bool:
-    """They were for as long as export took plain functions."""
-    return "f" in inspect.signature(torch.export.export).parameters
 
 
 def _is_exported(thing: Any) -> bool:
@@ -76,7 +69,7 @@ class _Exports:
         self._programs.add(thing, program)
 
         def on_example(call: Call) -> None:
-            (thing if _programs_are_callable() else thing.module())(*call.args, **call.kwargs)
+            (thing if export_takes_functions() else thing.module())(*call.args, **call.kwargs)
 
         self._programs.offer_example(program, on_example)
 

@@ -14,6 +14,7 @@ from typing import Any
 from canitrace.api import pickling
 from canitrace.api.pickling import WRITE_A_SCRIPT
 from canitrace.app.errors import BadInputError
+from canitrace.app.rules.companions import BUILT_AGAINST_TORCH
 from canitrace.app.rules.labels import without_build
 
 _SAVED = "live_model.pt"
@@ -21,7 +22,6 @@ _CONFIGS = ("torch._dynamo.config", "torch._functorch.config", "torch._inductor.
 # How a cell caches and how many processes it starts stay canitrace's to say.
 _OF_THE_MACHINE = ("thread", "worker", "_dir", "graph_cache", "autograd_cache", "remote_cache", "local_cache", "cxx")
 _FOLLOWS_THE_COLUMN = ("torch", "transformers", "numpy", "canitrace", "cloudpickle")
-_BUILT_AGAINST_TORCH = ("torchvision", "torchaudio")
 # With these, code may reach for what is not saved with it: an operator, a module, a global, a file or a variable.
 _REACHING = {
     *("ops", "import_module", "__import__", "globals"),
@@ -200,7 +200,7 @@ def requirements_for(libraries: set[str]) -> list[str]:
     """What another environment needs in order to load the file."""
     wanted = libraries - {*sys.stdlib_module_names, *_FOLLOWS_THE_COLUMN}
     names = {name for library in wanted for name in _distributions().get(library, ())} - set(_FOLLOWS_THE_COLUMN)
-    return sorted(name if name in _BUILT_AGAINST_TORCH else f"{name}=={version_of(name)}" for name in names)
+    return sorted(name if name in BUILT_AGAINST_TORCH else f"{name}=={version_of(name)}" for name in names)
 
 
 @cache
