@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     max_script_mb: float = Field(default=5, gt=0)
     max_file_mb: float = Field(default=5_000, gt=0)
     max_uploads_mb: float = Field(default=20_000, gt=0)
+    max_kept_mb: float = Field(default=20_000, gt=0)
     max_graph_mb: float = Field(default=64, gt=0)
     max_cells_per_job: int = Field(default=250_000, ge=1)
     max_queued_cells: int = Field(default=500_000, ge=1)

@@ -29,4 +29,4 @@ def prune(
     results, graphs = counted(pruned.results, "result"), counted(pruned.graphs, "graph")
     typer.echo(f"Pruned {results}, {graphs} and {counted(pruned.jobs, 'job')}.")
     if pruned.files:
-        typer.echo(f"Also {counted(pruned.files, 'uploaded file')}.")
+        typer.echo(f"Also {counted(pruned.files, 'large file')}.")

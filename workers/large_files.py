@@ -1,21 +1,25 @@
-"""Finds a revision's large files for a batch. Uploaded ones are fetched from the database, and kept for a while."""
+"""Large files on their way between the database and a cell. What is fetched stays on this disk for a while."""
 
 import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from canitrace.app.errors import BadInputError, DatabaseUnavailableError, TooLargeError, UnavailableError
 from canitrace.app.rules import outside
 from canitrace.app.rules.outside import InPlace, Outside
 from canitrace.app.services import uploads
+from canitrace.app.services.uploads import kept
 from canitrace.app.settings import Settings
 from canitrace.app.store import in_place
 from canitrace.app.store.database import Database
+from canitrace.probe.contract import LeftFile
+from canitrace.workers.probing.holding import Holding
 from canitrace.workers.probing.outside import OutsideFiles
 from canitrace.workers.probing.process import StoppedError
 
@@ -40,6 +44,43 @@ def gather(
     if files.uploaded:
         _evict(cache, settings.max_uploads_mb * 1e6)
     return OutsideFiles(present, absent, files.folders)
+
+
+def of_result(
+    database: Database, settings: Settings, result_id: int, should_stop: Callable[[], bool]
+) -> dict[str, Path]:
+    """By name, those that it still keeps. They must not be written to."""
+    with database.write() as session:
+        kept.renew(session, [result_id])
+        digests = kept.of_result(session, result_id)
+    cache = settings.home / "files"
+    fetched = {name: _fetch(database, cache / digest, should_stop) for name, digest in digests.items()}
+    _evict(cache, settings.max_uploads_mb * 1e6)
+    return {name: Path(file.path) for name, file in fetched.items() if file}
+
+
+def keep(
+    database: Database, settings: Settings, holding: Holding, files: Sequence[LeftFile], should_stop: Callable[[], bool]
+) -> str | None:
+    """Streams what a cell left into the store. Gives the reason if that could not be done for all of it."""
+
+    def on_part() -> None:
+        if should_stop():
+            raise StoppedError
+
+    for file in files:
+        changed = f"{file.name} was not kept, as it is no longer the file that the cell described."
+        if (path := holding.path_of(file)) is None:
+            return changed
+        try:
+            kept.store(database, settings, file, path, on_part)
+        except DatabaseUnavailableError:
+            raise
+        except (TooLargeError, UnavailableError, OSError) as error:
+            return f"{file.name} ({file.size / 1e6:,.1f} MB) was not kept. {error}"
+        except BadInputError:
+            return changed
+    return None
 
 
 def _fetch(database: Database, folder: Path, should_stop: Callable[[], bool]) -> InPlace | None:

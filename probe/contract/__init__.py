@@ -166,6 +166,20 @@ class CellRequest:
     experiment: Experiment = Experiment()
     # For a script that cannot be run again in a process: its copies then come from `deepcopy`.
     run_once: bool = False
+    # Holds the folders LEFT and GIVEN.
+    scratch: str = ""
+
+
+LEFT, GIVEN = "left", "given"
+
+
+@dataclass(frozen=True)
+class LeftFile:
+    """One that a cell has left for the worker, in the folder LEFT under its hash."""
+
+    name: str
+    size: int
+    sha256: str
 
 
 @dataclass
@@ -420,6 +434,7 @@ class Outcome:
     symptom: Symptom | None = None
     caveats: list[Caveat] = field(default_factory=list)
     captures: list[ScriptCapture] = field(default_factory=list)
+    files: list[LeftFile] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.symptom = (self.symptom or Symptom(SymptomKind.RAISES, self.summary)) if self.verdict in FINDINGS else None

@@ -4,12 +4,14 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from canitrace.app.rules import endings
 from canitrace.app.rules.cuda_builds import cublas_problem
 from canitrace.app.rules.text import clean
 from canitrace.app.services.models.hub import Pinned
 from canitrace.probe.contract import (
+    GIVEN,
     CellRequest,
     Device,
     Experiment,
@@ -22,6 +24,7 @@ from canitrace.probe.contract import (
     Survey,
     Verdict,
 )
+from canitrace.workers.probing.holding import Holding
 from canitrace.workers.probing.intake import Intake
 from canitrace.workers.probing.limits import POLL_SECONDS, Limits, Watch
 from canitrace.workers.probing.outside import OutsideFiles
@@ -67,6 +70,10 @@ class Variation:
     limits: Limits | None = None
     more_files: Mapping[str, bytes] = field(default_factory=dict)
     run_once: bool = False
+    # Without one, the files that the cell leaves are dropped.
+    holding: Holding | None = None
+    # Stored files of another result, by name. The cell gets copies.
+    given: Mapping[str, Path] = field(default_factory=dict)
 
 
 AS_IT_IS = Variation()
@@ -87,6 +94,8 @@ class BatchProcess:
         self.usable = False
         self._start()
         self._lay_out(variation.more_files)
+        for name, path in variation.given.items():
+            probe.scratch.copy(f"{GIVEN}/{name}", path)
         probe.take_log()
         request = CellRequest(
             plan.model,
@@ -97,6 +106,7 @@ class BatchProcess:
             limits.memory_bytes,
             variation.experiment,
             variation.run_once,
+            scratch=str(probe.spec.view_of(probe.scratch.path)),
         )
         with plan.outside.lay_out(probe.scratch, probe.spec) as stand_ins:
             watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
@@ -104,6 +114,8 @@ class BatchProcess:
             ending = self._follow(watch, intake)
             lacked = stand_ins.read()
         disk_ran_short = watch.disk_ran_short()
+        if variation.holding and intake.outcome:
+            variation.holding.take(probe.scratch, intake.outcome.files)
         if self.usable:
             # Now, as the result cannot be stored on a disk that the cell has filled.
             self.usable = False
@@ -111,6 +123,8 @@ class BatchProcess:
             self.usable = True
         seconds, log = time.monotonic() - started, clean(probe.take_log(), _MAX_LOG)
         outcome = _outcome(intake, ending, limits, log)
+        if not (variation.holding and intake.outcome):
+            outcome.files = []
         if probe.spec.gpu and intake.outcome is None:
             outcome = endings.in_cublas(
                 outcome, ending, intake.stage, cublas_problem(probe.spec.gpu.name, intake.cublas)

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
+import re
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from canitrace.app.rules.text import clean, one_line
-from canitrace.probe.contract import Caveat, Graph, Outcome, Repro, Stage, Survey, Verdict
+from canitrace.probe.contract import Caveat, Graph, LeftFile, Outcome, Repro, Stage, Survey, Verdict
 from canitrace.workers.probing.process import Event
 
 MAX_TEXT = 40_000
@@ -16,6 +17,8 @@ MAX_GRAPHS = 500
 _MAX_SURVEY_TEXT = 4_000
 MAX_CAVEATS = 20
 MAX_CAPTURES = 100
+# It goes into paths, headers and archives.
+_FILE_NAME = re.compile(r"\w[\w.+:-]{0,199}", re.ASCII)
 
 _OUTCOME = TypeAdapter(Outcome)
 _GRAPH = TypeAdapter(Graph)
@@ -65,6 +68,7 @@ class Intake:
         outcome = _OUTCOME.validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
         _bound_caveats(outcome)
         _bound_captures(outcome)
+        _check_files(outcome.files)
         return dataclasses.replace(
             outcome, summary=one_line(outcome.summary), graphs=[], repro=_whole(outcome.repro), time_limit=None
         )
@@ -101,6 +105,14 @@ def _bound_captures(outcome: Outcome) -> None:
         outcome.adaptations.append(f"Only {MAX_CAPTURES} of its captures are listed, and those that pass give way.")
     for each in outcome.captures:
         each.function, each.options, each.summary = map(one_line, (each.function, each.options, each.summary))
+
+
+def _check_files(files: list[LeftFile]) -> None:
+    for file in files:
+        if not (_FILE_NAME.fullmatch(file.name) and re.fullmatch("[0-9a-f]{64}", file.sha256) and file.size >= 0):
+            raise ValueError(f"it left a file as {file.name[:100]!r}")
+    if len({file.name.lower() for file in files}) < len(files):
+        raise ValueError("it left two files of one name")
 
 
 def _whole(repro: Repro | None) -> Repro | None:

@@ -75,14 +75,15 @@ class CellRunner:
         # The ways in which the model has been seen to break in a brand-new process too.
         self._confirmed: set[str] = set()
 
-    def run(self, backend: str, scenario: Scenario) -> CellRun:
-        first = self._attempt(backend, scenario, cold=self._cold)
+    def run(self, backend: str, scenario: Scenario, variation: Variation = AS_IT_IS) -> CellRun:
+        attempt = partial(self._attempt, backend, scenario, variation=variation)
+        first = attempt(cold=self._cold)
         if first.outcome.verdict is Verdict.ERROR and not first.lacked:
-            return self._attempt(backend, scenario, cold=True)
+            return attempt(cold=True)
         if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
-            return _settle(first, self._attempt(backend, scenario, cold=True))
+            return _settle(first, attempt(cold=True))
         if not self._cold and _may_be_the_forks_doing(first.outcome) and first.outcome.summary not in self._confirmed:
-            settled = _settle(first, self._attempt(backend, scenario, cold=True))
+            settled = _settle(first, attempt(cold=True))
             if settled.outcome.summary == first.outcome.summary and settled.steady:
                 self._confirmed.add(first.outcome.summary)
             return settled

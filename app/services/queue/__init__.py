@@ -59,7 +59,14 @@ def most_queued() -> ColumnElement[int]:
 def waiting_lanes(session: Session, device: Device, job_id: int | None = None) -> Sequence[Lane]:
     has_queued = has_batch(BatchState.QUEUED)
     lanes = select(Lane).where(Lane.open, Lane.device == device, has_queued).order_by(Lane.priority, Lane.id)
-    return session.scalars(lanes if job_id is None else lanes.where(Lane.job_id == job_id)).all()
+    found = session.scalars(lanes if job_id is None else lanes.where(Lane.job_id == job_id)).all()
+    in_turn = {lane.job_id for lane in found if lane.turn is not None}
+    if not in_turn:
+        return found
+    busy = select(Lane.job_id, Lane.id).where(Lane.job_id.in_(in_turn), Lane.turn.is_not(None), Lane.open)
+    busy = busy.where(has_batch(BatchState.QUEUED, BatchState.RUNNING)).order_by(Lane.turn.desc(), Lane.id.desc())
+    first = dict(session.execute(busy).all())
+    return [lane for lane in found if lane.turn is None or first.get(lane.job_id) == lane.id]
 
 
 def claim(session: Session, lane: Lane, worker: str, lease_seconds: float, alone: bool = True) -> Claim | None:

@@ -24,6 +24,7 @@ from canitrace.app.rules.causes import cause_key
 from canitrace.app.rules.endings import would_repeat
 from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.queue import PENDING, Claim
+from canitrace.app.services.uploads import kept
 from canitrace.app.store import graphs
 from canitrace.app.store.blobs import digest_of
 from canitrace.app.store.database import upsert
@@ -32,10 +33,10 @@ from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, BatchState, Cell, Lane
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setup
-from canitrace.probe.contract import NO_ANSWER, Device, Fault, Outcome
+from canitrace.probe.contract import NO_ANSWER, Device, Fault, LeftFile, Outcome
 
 _OUTCOME = TypeAdapter(Outcome)
-_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats"}
+_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats", "files"}
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Finished:
     # False if the code that it ran can change unseen, or two runs of it disagreed.
     steady: bool = True
     tight: bool = False
+    # Those that `kept.store` has taken.
+    files: Sequence[LeftFile] = ()
 
 
 def setup_id_for(session: Session, facts: SetupFacts) -> int:
@@ -103,6 +106,7 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
     )
     session.add(result)
     session.flush()
+    kept.attach(session, result.id, finished.files)
     session.connection().execute(update(Cell).where(Cell.id == cell.id).values(result_id=result.id))
     _show_in_matrix(session, claim.lane, Cell.id == cell.id)
 

@@ -12,11 +12,12 @@ from canitrace.app.rules.chunks import in_parts
 from canitrace.app.services.jobs import job_cells, tallies
 from canitrace.app.services.results.observations import OBSERVED, observation
 from canitrace.app.services.retention import large_files
+from canitrace.app.services.uploads import kept
 from canitrace.app.store import graphs, locks
 from canitrace.app.store.database import Database
 from canitrace.app.store.tables.base import Base, now
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane, PastCell
-from canitrace.app.store.tables.results import Result, ResultGraph, Setup, StoredGraph
+from canitrace.app.store.tables.results import Result, ResultArtifact, ResultFile, ResultGraph, Setup, StoredGraph
 from canitrace.app.store.tables.sweeps import Change, Delivery, Run
 
 
@@ -32,7 +33,7 @@ def prune(database: Database, days: float) -> Pruned:
     cutoff = now() - timedelta(days=days)
     jobs = _prune_sweep_jobs(database, cutoff)
     results = _prune_results(database, cutoff)
-    files = large_files.prune(database, cutoff)
+    files = kept.prune(database, cutoff) + large_files.prune(database, cutoff)
     with database.write() as session:
         quiet = ~exists().where(Change.run_id == Run.id) & ~exists().where(Delivery.run_id == Run.id)
         session.execute(delete(Run).where(_is_old_run(cutoff), Run.job_id.is_(None), quiet))
@@ -78,11 +79,12 @@ def _repeated(session: Session, revision_id: int, cutoff: datetime) -> Iterator[
 
 def _unused(cutoff: datetime) -> list[ColumnElement[bool]]:
     """Whatever points at a result keeps it: the matrix, a change, a bisect, a diagnosis, or a new or busy job."""
+    its_parts = [table.__table__ for table in (Cell, ResultGraph, ResultFile, ResultArtifact)]
     pointers = [
         key.parent
         for table in Base.metadata.tables.values()
         for key in table.foreign_keys
-        if key.column.table is Result.__table__ and table not in (Cell.__table__, ResultGraph.__table__)
+        if key.column.table is Result.__table__ and table not in its_parts
     ]
     is_new = (Job.created_at >= cutoff) | Job.id.in_(select(Lane.job_id).where(Lane.open))
     in_new_job = exists().where(Cell.result_id == Result.id, Cell.job_id == Job.id, is_new)

@@ -15,6 +15,7 @@ from canitrace.app.services.jobs import job_cells
 from canitrace.app.services.models.requests import label_of
 from canitrace.app.services.retention import large_files
 from canitrace.app.services.tokens import Actor
+from canitrace.app.services.uploads import kept
 from canitrace.app.store import graphs
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.models import Blob, Model, Revision, Suite, SuiteMember
@@ -114,9 +115,11 @@ def remove(session: Session, actor: Actor, id_or_name: int | str) -> None:
     job_cells.keep_as_past(session, its_batches, why)
     its_blobs = _blobs_held(session, Revision.model_id == model.id)
     its_uploads = large_files.named_by(session, Revision.model_id == model.id)
+    its_files = kept.held_by(session, Result.revision_id.in_(_revisions_of(model)))
     owner = models.owner_name(session, model.owner_id) or ""
     session.execute(delete(Model).where(Model.id == model.id))
     _remove_blobs(session, its_blobs)
+    kept.let_go_unheld(session, its_files)
     large_files.remove_unnamed(session, its_uploads, owner)
     graphs.remove_unused(session)
 

@@ -1,6 +1,7 @@
 """Takes a large file in, part by part. Nobody can name it until all of it has been seen to have its SHA-256."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -27,11 +28,13 @@ _REMOVED = "The file was removed while it arrived. Send it again."
 class Arrival:
     """Close it, however it ends."""
 
-    def __init__(self, database: Database, settings: Settings, actor: Actor, digest: str, size: int) -> None:
-        self._database, self._sender, self._digest, self._size = database, uploads.sender_of(actor), digest, size
+    def __init__(
+        self, database: Database, sender: str, digest: str, size: int, admit: Callable[[Session], None]
+    ) -> None:
+        self._database, self._sender, self._digest, self._size = database, sender, digest, size
         self._hash, self._received, self._parts = hashlib.sha256(), 0, 0
         with database.write() as session:
-            _admit(session, settings, actor, digest, size)
+            admit(session)
             # Its bytes are then needed only as proof that the sender has them.
             self._is_stored = uploads.id_of(session, digest) is not None
             # It counts against the quota from now on.
@@ -75,6 +78,12 @@ class Arrival:
         session.execute(row.on_conflict_do_update(index_elements=["upload_id", "sender"], set_={"used_at": now()}))
 
 
+def arrival_from(database: Database, settings: Settings, actor: Actor, digest: str, size: int) -> Arrival:
+    return Arrival(
+        database, uploads.sender_of(actor), digest, size, lambda session: _admit(session, settings, actor, digest, size)
+    )
+
+
 def digest_of_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -88,7 +97,8 @@ def store_file(database: Database, settings: Settings, actor: Actor, path: Path)
     digest = digest_of_file(path)
     with suppress(NotFoundError), database.read() as session:
         return uploads.find(session, actor, digest).digest
-    with closing(Arrival(database, settings, actor, digest, path.stat().st_size)) as arrival, path.open("rb") as file:
+    arrival = arrival_from(database, settings, actor, digest, path.stat().st_size)
+    with closing(arrival), path.open("rb") as file:
         while part := file.read(PART_BYTES):
             arrival.add(part)
         arrival.finish()

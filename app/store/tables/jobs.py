@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import IntEnum, StrEnum
 
-from sqlalchemy import JSON, ForeignKey, Index
+from sqlalchemy import JSON, ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from canitrace.app.store.tables.base import NEVER_REUSE_IDS, Base, now
@@ -43,6 +43,10 @@ class Job(Base):
     diagnose: Mapped[bool] = mapped_column(default=False)
     # A brand-new process for every cell.
     cold: Mapped[bool] = mapped_column(default=False)
+    # The file of each program that was judged is wanted.
+    keep: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # Its cells are those of earlier results, and are held to what those were held to.
+    repeats: Mapped[bool] = mapped_column(default=False, server_default=false())
     created_at: Mapped[datetime] = mapped_column(default=now)
     # Only if the whole of it was cancelled, and not just the cells of something that was removed.
     cancelled_at: Mapped[datetime | None]
@@ -69,6 +73,8 @@ class Lane(Base):
     open: Mapped[bool] = mapped_column(default=True)
     # Whether stored results have been looked up for its cells.
     screened: Mapped[bool] = mapped_column(default=False)
+    # Of a job's lanes that have one, each waits until those with a lower (turn, id) have ended.
+    turn: Mapped[int | None]
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
 

@@ -93,6 +93,25 @@ class Result(Base):
     )
 
 
+class ResultFile(Base):
+    __tablename__ = "result_files"
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    # None once it is no longer kept.
+    upload_id: Mapped[int | None] = mapped_column(ForeignKey("uploads.id", ondelete="SET NULL"), index=True)
+
+
+class ResultArtifact(Base):
+    """What came of asking for the file of a result's program. A workaround may give one later."""
+
+    __tablename__ = "artifacts"
+
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), primary_key=True)
+    has_file: Mapped[bool]
+    description: Mapped[dict[str, Any]]
+
+
 class Latest(Base):
     """Kept up as results arrive, so that the matrix costs the same however long the history is."""
 

@@ -8,7 +8,7 @@ from starlette.requests import ClientDisconnect
 from canitrace.app.errors import BadInputError
 from canitrace.app.services import uploads
 from canitrace.app.services.uploads import UploadView
-from canitrace.app.services.uploads.receiving import PART_BYTES, Arrival
+from canitrace.app.services.uploads.receiving import PART_BYTES, arrival_from
 from canitrace.app.web.auth import Submitter
 from canitrace.app.web.context import Reading, TheService
 
@@ -37,7 +37,7 @@ async def put_file(digest: Digest, actor: Submitter, service: TheService, reques
     length = request.headers.get("content-length", "")
     if not length.isdecimal():
         raise HTTPException(411, "An upload needs a Content-Length.")
-    arrival = await run_in_threadpool(Arrival, service.database, service.settings, actor, digest, int(length))
+    arrival = await run_in_threadpool(arrival_from, service.database, service.settings, actor, digest, int(length))
     try:
         part = bytearray()
         async for chunk in request.stream():
