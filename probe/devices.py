@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from typing import Any
 
 import torch
 
@@ -81,3 +82,11 @@ def synchronize() -> None:
 
 def peak_bytes(device: Device) -> int | None:
     return int(torch.cuda.max_memory_allocated()) if device is Device.CUDA and torch.cuda.is_initialized() else None
+
+
+def autocast_now() -> dict[str, Any]:
+    if hasattr(torch, "get_autocast_dtype"):
+        return {name: torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)}
+    found = {"cpu": torch.is_autocast_cpu_enabled(), "cuda": torch.is_autocast_enabled()}
+    dtypes = {"cpu": torch.get_autocast_cpu_dtype, "cuda": torch.get_autocast_gpu_dtype}
+    return {device: dtypes[device]() for device, is_on in found.items() if is_on}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import linecache
 import re
+import sys
 import sysconfig
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -44,6 +46,16 @@ def shorten(text: str) -> str:
 
 def frames_in(text: str) -> list[Frame]:
     return [(found[1] or found[3], int(found[2] or found[4])) for found in _FRAME.finditer(text)]
+
+
+def frames_now(below: str = "") -> list[Frame]:
+    """From the outermost in. With `below`, only those under the innermost of torch's functions of that name."""
+    frames = []
+    for frame, line in traceback.walk_stack(sys._getframe(1)):
+        if frame.f_code.co_name == below and frame.f_code.co_filename.startswith(_TORCH):
+            break
+        frames.append((frame.f_code.co_filename, line))
+    return frames[::-1]
 
 
 def is_ours(file: str) -> bool:

@@ -27,8 +27,8 @@ from typing import Any
 
 from ..contract import CellRequest, Stage
 from ..forking import end_descendants, fork
+from ..importing import when_imported
 from ..models.project import enter_project, own_sources
-from .patching import when_imported
 
 _SETS_A_VARIABLE = re.compile(
     rb"(environ(\[|\.setdefault\(|\.update\(|\s*\|=)|putenv\()[^)\]]*?"

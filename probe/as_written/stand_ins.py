@@ -144,14 +144,6 @@ class StandIn:
                 setattr(module, place[1], value)
 
 
-def autocast_now() -> dict[str, Any]:
-    if hasattr(torch, "get_autocast_dtype"):
-        return {name: torch.get_autocast_dtype(name) for name in ("cpu", "cuda") if torch.is_autocast_enabled(name)}
-    found = {"cpu": torch.is_autocast_cpu_enabled(), "cuda": torch.is_autocast_enabled()}
-    dtypes = {"cpu": torch.get_autocast_cpu_dtype, "cuda": torch.get_autocast_gpu_dtype}
-    return {device: dtypes[device]() for device, is_on in found.items() if is_on}
-
-
 def _copy_of(module: Any, own_tensors: bool) -> Any:
     memo: dict[int, Any] = {}
     for _, _, item in holdings(module, []):

@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 
 from ..contract import Device, Fault
-from ..graphs.fx import read_symbolic
+from ..graphs.fx import noting_fx_sources, read_symbolic
 from ..judge.state import module_state
 from ..models.made_up_inputs import is_transformers_model
 from ..models.signatures import named_arguments, positional_names, signature
@@ -28,7 +28,8 @@ _HAD_CACHE_ON: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def trace(task: Task, code: Code) -> None:
     code.add(
-        bracketed("program = torch.fx.symbolic_trace(", [code.model, *code.keywords("torch.fx.symbolic_trace")], ")")
+        bracketed("program = torch.fx.symbolic_trace(", [code.model, *code.keywords("torch.fx.symbolic_trace")], ")"),
+        around=noting_fx_sources,
     )
     if fixed := code.options.get("concrete_args"):
         _fix_arguments(task, code, fixed)
@@ -69,7 +70,7 @@ def trace_with_transformers(task: Task, code: Code) -> None:
     options += code.keywords("transformers.utils.fx.symbolic_trace", **ours)
     code.add("from transformers.utils.fx import symbolic_trace")
     code.then(lambda it: _note_lost_cache(task))
-    code.add(bracketed("traced = symbolic_trace(", [code.model, *options], ")"))
+    code.add(bracketed("traced = symbolic_trace(", [code.model, *options], ")"), around=noting_fx_sources)
     code.then(lambda it: task.read_later(read_symbolic, it.traced, _given(task.model, clone_call(task.example))))
     code.state = lambda it: module_state(it.traced)
     names = positional_names(task.model, max(len(call.args) for call in [task.example, *task.to_come]))

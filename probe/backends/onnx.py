@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..contract import Device, Fault
-from ..graphs.onnx import read_onnx
+from ..graphs.onnx import noting_onnx_sources, read_onnx
 from ..models.signatures import signature
 from ..models.subject import NotAvailableError
 from ..models.tensors import call_tensors, leaves
@@ -67,6 +67,7 @@ def through_dynamo(task: Task, code: Code) -> None:
     code.add("names = [value.name for value in exported.model.graph.inputs]")
     if not _is_plain([*task.example.args, *task.example.kwargs.values()]):
         code.add(*_WITHOUT_NUMBERS.splitlines())
+    code.then(lambda it: task.read_later(read_onnx, it.file))
     _in_onnxruntime(task, code, {})
 
 
@@ -93,7 +94,10 @@ def through_torchscript(task: Task, code: Code) -> None:
     options += ["dynamo=False"] * needs.takes(torch.onnx.export, "dynamo")
     options += code.keywords("torch.onnx.export")
     code.add(*new_file("model.onnx"), f"names = {literal([*names.values(), *defaults])}")
-    code.add(bracketed("torch.onnx.export(", [module, arguments, "file", *options], ")"))
+    sources: dict[str, str] = {}
+    call = bracketed("torch.onnx.export(", [module, arguments, "file", *options], ")")
+    code.add(call, around=lambda: noting_onnx_sources(sources))
+    code.then(lambda it: task.read_later(read_onnx, it.file, sources))
     _in_onnxruntime(task, code, defaults)
 
 
@@ -114,7 +118,6 @@ def _is_plain(values: Iterable[Any]) -> bool:
 
 def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None:
     """Runs `file`, whose input for each of the example's tensors is in `names`."""
-    code.then(lambda it: task.read_later(read_onnx, it.file))
     providers = ['"CPUExecutionProvider"']
     if task.device is Device.CUDA and _has_cuda_provider():
         providers.insert(0, '("CUDAExecutionProvider", {"use_tf32": 0})')

@@ -6,16 +6,39 @@ import contextlib
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 
 from ..contract import Graph, Node
-from ..locations import frames_in, source_of
+from ..locations import Frame, frames_in, frames_now, model_frame, source_of
 from .text import arguments, stable
 
+# Our own key in a node's `meta`, as a later capture reads `stack_trace`.
+FRAMES = "canitrace_frames"
 _KINDS = {"placeholder": "input", "get_attr": "constant", "output": "output"}
 _ROOT = re.compile(r"^(L\['args'\]\.\d+|L\['\w+'\]|L__self__|G\['\w+'\]|fn)[._]*")
 _CHILD = re.compile(r"\._modules\['([^']+)'\]|\[(\d+)\]")
+
+
+@contextlib.contextmanager
+def noting_fx_sources() -> Iterator[None]:
+    """Symbolic tracing keeps no source lines. Those of its own switch leave out a model that is a function."""
+    create_node = torch.fx.proxy.TracerBase.create_node
+
+    def noting(*args: Any, **kwargs: Any) -> Any:
+        node = create_node(*args, **kwargs)
+        if node.op.startswith("call") and (frame := model_frame(frames_now(below="trace"))):
+            node.meta[FRAMES] = [frame]
+        return node
+
+    with mock.patch.object(torch.fx.proxy.TracerBase, "create_node", noting):
+        yield
+
+
+def frames_of_node(node: Any) -> list[Frame]:
+    frames: list[Frame] = node.meta.get(FRAMES) or frames_in(node.meta.get("stack_trace") or "")
+    return frames
 
 
 def read_fx(module: Any, exported: Any = None) -> Graph:
@@ -64,7 +87,7 @@ def _nodes(module: Any, subgraph: str, lifted: Mapping[str, str]) -> Iterator[No
             shape=shape,
             dtype=dtype,
             module=str(node.target) if node.op == "call_module" and not meta.get("nn_module_stack") else _path(meta),
-            source=source_of(frames_in(meta.get("stack_trace") or "")),
+            source=source_of(frames_of_node(node)),
             subgraph=subgraph,
         )
     used = {node.target for node in module.graph.nodes if node.op in ("get_attr", "call_module")}

@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
+from unittest import mock
+
+import torch
 
 from ..contract import Graph, Node
 from ..locations import frames_in, source_of
@@ -16,7 +19,28 @@ _DTYPES = {"FLOAT": "float32", "DOUBLE": "float64"}
 _SMALL_TENSOR = 8
 
 
-def read_onnx(file: str) -> Graph:
+@contextlib.contextmanager
+def noting_onnx_sources(sources: dict[str, str]) -> Iterator[None]:
+    """By a node's name. The older exporter knows them, and leaves them out of its file."""
+    write = getattr(getattr(torch._C, "Graph", None), "_export_onnx", None)
+
+    def note(block: Any) -> None:
+        for node in block.nodes():
+            source = source_of(reversed(frames_in(node.sourceRange())))
+            sources.update({value.debugName(): source for value in node.outputs()})
+            for inner in node.blocks():
+                note(inner)
+
+    def noting(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(Exception):
+            note(graph)
+        return write and write(graph, *args, **kwargs)
+
+    with mock.patch.object(torch._C.Graph, "_export_onnx", noting) if write else contextlib.nullcontext():
+        yield
+
+
+def read_onnx(file: str, sources: Mapping[str, str] | None = None) -> Graph:
     onnx = importlib.import_module("onnx")
     model = onnx.load(file, load_external_data=False)
     weights = {item.name: _type(onnx, item.data_type, list(item.dims)) for item in model.graph.initializer}
@@ -25,6 +49,8 @@ def read_onnx(file: str) -> Graph:
     nodes = list(_nodes(onnx, model.graph, "", weights))
     for function in model.functions:
         nodes += _calls(onnx, function.node, f"{function.domain}.{function.name}", {})
+    for node in nodes if sources else ():
+        node.source = node.source or (sources or {}).get(node.name, "")
     # The weights would be most of the text.
     del model.graph.initializer[:]
     return Graph(nodes, stable(onnx.printer.to_text(model)))

@@ -15,8 +15,8 @@ import torch
 from ...backends import needs
 from ...backends.toolchain import without_precompiled_headers
 from ...contract.backends import NUMPY, TORCH
+from ...importing import when_imported
 from ...models.subject import Call
-from ..patching import when_imported
 from ..watcher import Watcher
 from .arguments import arguments_of, digest_of, example_of, first_of
 from .programs import Program, Programs

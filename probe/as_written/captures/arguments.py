@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import inspect
-import io
-import os
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
+from ...contents import contents_of
 from ...models.subject import Call
 
 _LONGEST_OPTION = 60
@@ -56,18 +53,6 @@ def _shown(value: Any) -> str:
     except Exception:
         text = type(value).__name__
     return text if len(text) <= _LONGEST_OPTION else text[: _LONGEST_OPTION - 3] + "..."
-
-
-def contents_of(file: Any) -> bytes:
-    """Of a path or a buffer, which stays as it is. Empty if it cannot be read."""
-    with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-        if isinstance(file, (bytes, io.BytesIO)):
-            return file if isinstance(file, bytes) else file.getvalue()
-        if not isinstance(file, (str, os.PathLike)):
-            file.flush()
-            file = file.name
-        return Path(file).read_bytes()
-    return b""
 
 
 def digest_of(file: Any) -> str:

@@ -17,9 +17,9 @@ from ...backends.toolchain import FEW_OPERATORS, without_precompiled_headers
 from ...contract import GraphBreak
 from ...contract.backends import NUMPY, TORCH
 from ...graphs.fx import read_fx
+from ...importing import when_imported
 from ...models.subject import Call
 from ..events import Capture, Kind
-from ..patching import when_imported
 from ..watcher import Use, Watcher, stack
 from .arguments import options_of
 from .callers import is_called_by_the_user, is_called_by_torch, is_library_being_imported, users_code

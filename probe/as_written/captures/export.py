@@ -9,8 +9,8 @@ from typing import Any
 from ...backends.needs import export_takes_functions
 from ...contract.backends import NUMPY
 from ...graphs.fx import read_fx
+from ...importing import when_imported
 from ...models.subject import Call
-from ..patching import when_imported
 from ..watcher import Watcher
 from .arguments import arguments_of, digest_of, example_of, first_of
 from .callers import users_code

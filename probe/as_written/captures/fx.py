@@ -11,9 +11,9 @@ from typing import Any
 
 import torch
 
-from ...graphs.fx import read_fx
+from ...graphs.fx import noting_fx_sources, read_fx
+from ...importing import when_imported
 from ...models.subject import Call
-from ..patching import when_imported
 from ..watcher import Watcher
 from .arguments import arguments_of
 from .callers import is_called_by_torch, users_code
@@ -129,7 +129,8 @@ class _Graphs:
                 add_module(watcher, self._programs, result, program)
                 watcher.read_graph(lambda: read_fx(result))
 
-        return self._programs.capture(name, function, given, target, None, keep)
+        with noting_fx_sources():
+            return self._programs.capture(name, function, given, target, None, keep)
 
     def building(self, build: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(build)

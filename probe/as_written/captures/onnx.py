@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import importlib
 import os
 import tempfile
@@ -15,13 +14,14 @@ from typing import Any
 
 import torch
 
+from ...contents import onnx_digest, onnx_model_in
 from ...contract.backends import NUMPY, TORCH
-from ...graphs.onnx import read_onnx
+from ...graphs.onnx import noting_onnx_sources, read_onnx
+from ...importing import when_imported
 from ...models.subject import Call
-from ..patching import when_imported
 from ..watcher import Watcher
 from . import onnx_feeds
-from .arguments import arguments_of, contents_of, example_of, first_of
+from .arguments import arguments_of, example_of, first_of
 from .programs import Program, Programs
 
 _UNMATCHED = "the session's inputs cannot be told from the model's arguments: give the exporter `input_names`"
@@ -45,32 +45,12 @@ def watch(watcher: Watcher, programs: Programs) -> None:
     when_imported("onnxruntime", watch_runtime)
 
 
-def _model_in(file: Any) -> Any:
-    """None if it is not ONNX."""
-    with contextlib.suppress(Exception):
-        onnx = importlib.import_module("onnx")
-        is_path = isinstance(file, (str, os.PathLike))
-        return onnx.load(os.fspath(file)) if is_path else onnx.load_from_string(contents_of(file))
-    return None
-
-
-def _digest(model: Any) -> str | None:
-    """Of what it computes. People add shapes, metadata or another IR version, and save it again."""
-    if model is None:
-        return None
-    digest, graph = hashlib.sha256(), model.graph
-    for part in [*graph.node, *model.functions]:
-        digest.update(part.SerializeToString())
-    for tensor in graph.initializer:
-        digest.update(tensor.name.encode() + (tensor.raw_data or tensor.SerializeToString()))
-    digest.update(repr([value.name for value in (*graph.input, *graph.output)]).encode())
-    return digest.hexdigest()
-
-
 class _Exports:
     def __init__(self, watcher: Watcher, programs: Programs) -> None:
         self._watcher, self._programs = watcher, programs
         self._sessions: weakref.WeakKeyDictionary[Any, Program] = weakref.WeakKeyDictionary()
+        # Of the latest export.
+        self._sources: dict[str, str] = {}
 
     def export(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         given = Call(args, kwargs)
@@ -95,47 +75,53 @@ class _Exports:
             if not is_legacy:
                 self._watch_result(result, program)
             written = arguments.get("f")
-            self._note(_model_in(written) if written is not None else result.model_proto, program, written, read=True)
+            self._note(
+                onnx_model_in(written) if written is not None else result.model_proto, program, written, read=True
+            )
 
         traits: dict[str, Any] = {"redraws": frozenset({NUMPY, TORCH}), "own_tensors": True}
         target = first_of(arguments)
-        return self._programs.capture(name, function, given, target, example if has_example else None, keep, **traits)
+        self._sources.clear()
+        with noting_onnx_sources(self._sources):
+            return self._programs.capture(
+                name, function, given, target, example if has_example else None, keep, **traits
+            )
 
     def _note(self, model: Any, program: Program, file: Any = None, *, read: bool = False) -> None:
         if model is None:
             return
         # The script may remove its own file before it ends.
-        kept, digest = Path(tempfile.mkdtemp(dir=self._watcher.run.folder), "model.onnx"), _digest(model)
+        kept, digest = Path(tempfile.mkdtemp(dir=self._watcher.run.folder), "model.onnx"), onnx_digest(model)
         # Two exports may give one graph, and then only their files tell them apart.
         for key in (digest, (digest, _path_of(file)), (digest, _path_of(kept))):
             self._programs.files[key] = program
         importlib.import_module("onnx").save(model, str(kept), save_as_external_data=model.ByteSize() > 1 << 30)
         if read:
-            self._watcher.read_graph(lambda: read_onnx(str(kept)))
+            self._watcher.read_graph(lambda: read_onnx(str(kept), self._sources))
         self._programs.offer_example(program, functools.partial(self._on_example, kept, program))
 
     def _watch_result(self, result: Any, program: Program) -> None:
         programs = self._programs
         programs.add(result, program)
         # Whether the script has edited it shows in what it serialises to.
-        programs.files[_digest(result.model_proto)] = program
+        programs.files[onnx_digest(result.model_proto)] = program
 
         def optimise(function: Callable[..., Any], thing: Any, /, *args: Any, **kwargs: Any) -> Any:
-            known = programs.files.get(_digest(thing.model_proto))
+            known = programs.files.get(onnx_digest(thing.model_proto))
             if known is None:
                 return function(thing, *args, **kwargs)
             work = functools.partial(function, thing, *args, **kwargs)
             return programs.step(known, function.__name__, work, lambda _: self._note(thing.model_proto, known))
 
         def save(function: Callable[..., Any], thing: Any, file: Any, /, *args: Any, **kwargs: Any) -> Any:
-            known = programs.files.get(_digest(thing.model_proto))
+            known = programs.files.get(onnx_digest(thing.model_proto))
             if known is None:
                 return function(thing, file, *args, **kwargs)
             work = functools.partial(function, thing, file, *args, **kwargs)
-            return programs.step(known, "save", work, lambda _: self._note(_model_in(file), known, file))
+            return programs.step(known, "save", work, lambda _: self._note(onnx_model_in(file), known, file))
 
         def call(function: Callable[..., Any], thing: Any, /, *args: Any, **kwargs: Any) -> Any:
-            known = programs.files.get(_digest(thing.model_proto))
+            known = programs.files.get(onnx_digest(thing.model_proto))
 
             def eager(given: Call) -> tuple[Any, ...]:
                 assert known is not None
@@ -158,7 +144,7 @@ class _Exports:
 
     def open_session(self, function: Callable[..., Any], session: Any, /, *args: Any, **kwargs: Any) -> None:
         model = args[0] if args else kwargs.get("path_or_bytes")
-        files, digest = self._programs.files, _digest(_model_in(model))
+        files, digest = self._programs.files, onnx_digest(onnx_model_in(model))
         saved = files.get((digest, _path_of(model))) or files.get(digest)
         if saved is None:
             function(session, *args, **kwargs)

@@ -12,11 +12,12 @@ from typing import Any
 
 import torch
 
+from ...devices import autocast_now
 from ...models.subject import Call
 from ...models.tensors import Converter, call_tensors
 from ..events import Capture, Journal
 from ..recording import unnoticed
-from ..stand_ins import StandIn, autocast_now, without_leaks
+from ..stand_ins import StandIn, without_leaks
 from ..variables import marks
 from ..watcher import Use, Watcher
 from .arguments import options_of
