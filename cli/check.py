@@ -14,7 +14,7 @@ from canitrace.app.services.gate import reports
 from canitrace.app.services.models.arguments import FORMS
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes
-from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, repeatable
+from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Measure, Scenarios, Timeout, repeatable
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, print_gaps
 
@@ -36,6 +36,7 @@ def check(
     max_calls: MaxCalls = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored result.")] = False,
     diagnose: Annotated[bool, typer.Option("--diagnose", help="Try workarounds, and find the culprit.")] = False,
+    measure: Measure = False,
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Run on this server, with CANITRACE_TOKEN.")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name in the matrix.")] = None,
@@ -66,6 +67,7 @@ def check(
         max_calls=max_calls,
         fresh=fresh,
         diagnose=diagnose,
+        measure=measure,
         server=server,
         name=name,
         requirements=requirements,

@@ -30,6 +30,7 @@ MaxCalls = Annotated[
         help=f"End a script that is run as written after N uses of its captures (default {MAX_CALLS}).",
     ),
 ]
+Measure = Annotated[bool, typer.Option("--measure", help="Time each program that agrees with eager against it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 

@@ -30,7 +30,7 @@ from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Result
 from canitrace.probe.contract import Fault, ModelKind, Outcome, Verdict
 from canitrace.probe.contract.backends import runnable
-from canitrace.workers import large_files, machine
+from canitrace.workers import large_files, machine, measuring
 from canitrace.workers.diagnosing import Patient, diagnose
 from canitrace.workers.environments import NoSuitableBuildError, NotBuiltError
 from canitrace.workers.interpreter import Contents, Interpreter
@@ -56,6 +56,7 @@ class BatchRun:
         self._context = context
         self._gpu = gpu
         self._lane = claim.lane
+        self._cores = measuring.Cores(context.settings.home, self._stopped)
 
     def run(self, environment_failure: Exception | None) -> None:
         if self.claim.losses >= queue.MAX_LOSSES:
@@ -129,13 +130,17 @@ class BatchRun:
         cold = self._context.settings.cold or self._lane.job.cold
         with self._runner([cell.backend for cell in cells], cold) as (runner, model):
             for cell in cells:
-                run = runner.run(cell.backend, cell.scenario)
+                with self._cores.taken():
+                    run = runner.run(cell.backend, cell.scenario)
                 outcome = documents.as_told_of(model.source, run.outcome)
                 outcome = outside.with_advice(outcome, model.outside, bool(model.source.import_paths))
                 steady = run.steady and not contents.editable
                 tight = (outcome.time_limit or math.inf) < self._context.settings.timeout_seconds
                 packed = [graphs.pack(graph) for graph in outcome.graphs]
-                self._record(cell, setup_id, Finished(outcome, run.log, run.seconds, packed, steady, tight))
+                finished = Finished(outcome, run.log, run.seconds, packed, steady, tight)
+                if self._lane.job.measure:
+                    finished = measuring.with_speed(finished, runner, self._cores, model.source, cell)
+                self._record(cell, setup_id, finished)
                 fields = {"model": model.name, "torch": contents.packages.get("torch"), "backend": cell.backend}
                 fields["verdict"] = outcome.verdict
                 log.info("%(model)s, torch %(torch)s, %(backend)s: %(verdict)s", fields, extra=fields)
@@ -164,7 +169,8 @@ class BatchRun:
             source = models.source_of(result.revision)
             write_repro = partial(repros.write, repros.subject_of(session, result), repros.title_of(result))
             patient = Patient(result.backend, result.scenario, diagnoses.outcome_of(result), self._limits, write_repro)
-        found = diagnose(runner, patient, context.settings.diagnosis_seconds)
+        with self._cores.taken():
+            found = diagnose(runner, patient, context.settings.diagnosis_seconds)
         for fault in found.findings.faults:
             documents.locate(source, fault.location)
         packed = [graphs.pack(graph) for graph in found.graphs]

@@ -41,3 +41,5 @@ class Library:
     hub_script: Callable[[Repository], str | None] | None = None
     # On the index, if that is not its name.
     package: str | None = None
+    # Whether its scripts make a model small when they give it random weights.
+    shrinks: bool = True

@@ -86,6 +86,8 @@ class Token:
 class Program:
     # Takes the model's own arguments.
     run: Callable[..., Any] = field(init=False, repr=False)
+    # The same without our guards, to be timed.
+    bare: Callable[..., Any] = field(init=False, repr=False)
     # Its parameters and buffers by name, or None if they cannot be seen.
     state: Callable[[], dict[str, Any]] | None = None
     # Saves it, loads it, and returns what was loaded.

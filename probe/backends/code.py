@@ -108,7 +108,7 @@ class Code:
                 exec(to_run, vars(again))
             return self._guarded(again.program)
 
-        program.run = self._guarded(names.program)
+        program.run, program.bare = self._guarded(names.program), names.program
         program.state = (lambda: state(names)) if state else None
         program.reload = reload if self.to_reload else None
         # Tracers keep the classes that they have met, and with them these names.

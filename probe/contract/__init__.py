@@ -144,7 +144,7 @@ class ModelSource:
 
 @dataclass(frozen=True)
 class Experiment:
-    """A step of a diagnosis, run in place of the cell itself. At most one field is set."""
+    """Run in place of the cell itself, mostly as a step of a diagnosis. At most one field is set."""
 
     survey: bool = False
     workarounds: tuple[str, ...] = ()
@@ -152,6 +152,8 @@ class Experiment:
     submodule: str | None = None
     # A repro script in the model's folder, to run as it stands.
     script: str | None = None
+    # Times the program against eager.
+    measure: bool = False
 
 
 @dataclass(frozen=True)
@@ -412,6 +414,22 @@ class Survey:
 
 
 @dataclass
+class Timed:
+    """In seconds and bytes."""
+
+    capture_seconds: float
+    first_call_seconds: float
+    # A steady call, in each round.
+    program: list[float]
+    eager: list[float]
+    threads: int
+    recompiles: bool
+    capture_peak_bytes: int | None
+    peak_bytes: int | None
+    eager_peak_bytes: int | None
+
+
+@dataclass
 class Outcome:
     verdict: Verdict
     summary: str
@@ -435,6 +453,7 @@ class Outcome:
     caveats: list[Caveat] = field(default_factory=list)
     captures: list[ScriptCapture] = field(default_factory=list)
     files: list[LeftFile] = field(default_factory=list)
+    timed: Timed | None = None
 
     def __post_init__(self) -> None:
         self.symptom = (self.symptom or Symptom(SymptomKind.RAISES, self.summary)) if self.verdict in FINDINGS else None

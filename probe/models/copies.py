@@ -61,7 +61,7 @@ class Copy:
     def convert(self, change: Callable[[Any], Any]) -> None:
         def change_and_tidy(tensor: Any) -> Any:
             if tensor.numel() > _WORTH_TRIMMING:
-                _return_freed_memory()
+                return_freed_memory()
             return change(tensor)
 
         converter = Converter(change_and_tidy)
@@ -155,7 +155,7 @@ class Copies:
     def _collect(self) -> None:
         if self.model_bytes > _WORTH_COLLECTING:
             gc.collect()
-            _return_freed_memory()
+            return_freed_memory()
 
     def build(self) -> Subject:
         seed_all(0)
@@ -187,7 +187,7 @@ class Copies:
             raise RunOnceInstead
 
 
-def _return_freed_memory() -> None:
+def return_freed_memory() -> None:
     """glibc keeps what is freed, and the holes that narrow tensors leave are too small for wide ones."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

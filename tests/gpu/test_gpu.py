@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from canitrace.probe.contract import NO_ANSWER, Device, Verdict
+from canitrace.probe.contract import NO_ANSWER, Device, Experiment, Verdict
 from canitrace.workers import machine
+from canitrace.workers.probing.batch import Variation
 from tests.releases.test_founding_cases import TABLE
 from tests.support.processes import EXAMPLES, canitrace, serving, variables, wait_for
 from tests.support.services import Redis
@@ -34,6 +35,20 @@ def model(x):
 
 def inputs():
     return (torch.ones(3),), {}
+"""
+BUSY = """
+import torch
+
+@torch._dynamo.disable
+def nothing_is_under_way(x):
+    assert not x.is_cuda or torch.cuda.current_stream().query()
+
+def model(x):
+    nothing_is_under_way(x)
+    return x @ x @ x
+
+def inputs():
+    return (torch.randn(2048, 2048),), {}
 """
 BAD_INDEX = """
 import torch
@@ -126,3 +141,9 @@ def test_a_job_goes_through_a_celery_worker(program, python, device, tmp_path):
     card = machine.gpus()[0].name if device is Device.CUDA else None
     assert {(result["device"], result["gpu"], result["reused"]) for result in results} == {(device, card, False)}
     assert worker.returncode == 0, log.read_text()
+
+
+def test_a_measurement_waits_for_the_card_between_calls(bench, device):
+    timed = bench.run(BUSY, "dynamo_breaks", device=device, variation=Variation(Experiment(measure=True))).timed
+    # Two products of 16 MiB, in the card's own memory.
+    assert (len(timed.program) >= 7, timed.eager_peak_bytes >= 24 << 20) == (True, True)

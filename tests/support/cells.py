@@ -66,6 +66,7 @@ class CellBench:
         attempts=2,
         as_a_step=False,
         repositories=(),
+        variation=None,
     ):
         """`model` is a script's text, bytes or path, or a ModelSource. Cells of one model in a row share a batch."""
         files = {name: _as_bytes(content) for name, content in (files or {}).items()}
@@ -79,8 +80,8 @@ class CellBench:
             plan = BatchPlan(model, files, [backend], Device(device), Limits(timeout, memory_mb << 20), repositories)
             self._runner, self._runner_key = CellRunner(self.pool, self.spec, plan, cold, lambda: False), key
         cell = backend, Scenario(scenario)
-        if as_a_step:
-            run = self._runner.vary(*cell, AS_IT_IS)
+        if as_a_step or variation:
+            run = self._runner.vary(*cell, variation or AS_IT_IS)
         else:
             run = self._runner.run(*cell) if attempts > 1 else self._runner._attempt(*cell, cold)
         self.last_log, self.last_is_reusable = run.log, run.steady and would_repeat(run.outcome)

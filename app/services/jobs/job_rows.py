@@ -23,6 +23,7 @@ class Options(NamedTuple):
     fresh: bool = False
     cold: bool = False
     diagnose: bool = False
+    measure: bool = False
 
 
 PLAIN = Options()

@@ -48,6 +48,7 @@ class Plan:
     timeout_seconds: float
     fresh: bool
     diagnose: bool = False
+    measure: bool = False
 
     def backends_of(self, draft: Draft) -> Sequence[str]:
         return self.named_backends or default_backends(draft.source.as_written)
@@ -76,6 +77,7 @@ class Plan:
         rows = [[draft.name, draft.digest] for draft in self.selection.drafts]
         columns = [[track.id, track.environment_id] for track in self.tracks]
         options = [self.named_backends, self.scenarios, self.device, self.timeout_seconds, self.fresh, self.diagnose]
+        options += ["measure"] * self.measure
         return digest_of(json.dumps([rows, self.selection.every_architecture, columns, options]).encode())
 
 
@@ -120,6 +122,7 @@ def plan_without_tracks(
     scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
     timeout = request.timeout or settings.timeout_seconds
     planned = Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
+    planned = replace(planned, measure=request.measure)
     limits.check_size(settings, planned.assumed_cells_of_a_column * columns)
     return planned
 
@@ -148,7 +151,7 @@ def enqueue(session: Session, settings: Settings, actor: Actor, plan: Plan, prio
     revision_ids = models.store(session, selection.drafts, actor)
     if removed := locks.hold_tracks(session, [track.id for track in plan.tracks]):
         raise RemovedError(f"The environment {min(removed.values())} has just been removed.")
-    options = job_rows.Options(fresh=plan.fresh, diagnose=plan.diagnose)
+    options = job_rows.Options(fresh=plan.fresh, diagnose=plan.diagnose, measure=plan.measure)
     job = job_rows.new_job(session, actor, _title(selection), plan.timeout_seconds, options)
     job.request_digest, job.backends, job.scenarios = plan.digest, plan.backends, list(plan.scenarios)
     if priority is None:

@@ -1,5 +1,6 @@
 """All that is known of one model: its answer in words, its cells, its revisions and its source."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -7,12 +8,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import NotFoundError
+from canitrace.app.rules.changes import WORKING
 from canitrace.app.rules.model_summaries import Seen, answer
+from canitrace.app.rules.speed import Speed, fastest, why_never_timed
 from canitrace.app.services import models
 from canitrace.app.services.filters import Filters
 from canitrace.app.services.matrix import cells
 from canitrace.app.services.matrix.scope import Scope, all_columns, all_rows, in_columns
 from canitrace.app.services.matrix.shapes import Column, MatrixCell, QueuedCell, Row
+from canitrace.app.services.results import observations, speeds
 from canitrace.app.services.validation import DeviceName, ScenarioName
 from canitrace.app.store import blobs
 from canitrace.app.store.tables.models import Model, Revision
@@ -49,6 +53,13 @@ class Variant(BaseModel):
     device: Device
 
 
+class ColumnSpeeds(BaseModel):
+    environment: str
+    fastest: str | None = Field(description="Null if eager is, within noise, and for a shrunk model.")
+    answer: str = Field(description="The same in a sentence.")
+    speeds: dict[str, Speed] = Field(description="By backend, fastest first. Only those that agree with eager.")
+
+
 class Overview(BaseModel):
     id: int
     name: str
@@ -66,6 +77,7 @@ class Overview(BaseModel):
     columns: list[Column]
     cells: list[MatrixCell]
     queued: list[QueuedCell]
+    speeds: list[ColumnSpeeds] = Field(description="For each column in which something was measured.")
 
 
 def listed(session: Session, search: str = "", suite: str | None = None) -> list[ListedModel]:
@@ -106,7 +118,21 @@ def overview(session: Session, model_id: int, query: ModelQuery) -> Overview:
         columns=list(scope.columns),
         cells=row.cells,
         queued=row.queued,
+        speeds=list(_speeds(session, row, scope)),
     )
+
+
+def _speeds(session: Session, row: Row, scope: Scope) -> Iterator[ColumnSpeeds]:
+    measured = speeds.newest(session, [row.revision_id])
+    right = [cell for cell in row.cells if measured and cell.verdict in WORKING]
+    results = observations.load(session, (cell.result_id for cell in right))
+    for column in scope.columns:
+        its_own = [results[cell.result_id] for cell in right if cell.environment == column.name]
+        keys = {each.backend: (each.revision_id, each.setup_id, each.backend, each.scenario) for each in its_own}
+        if found := {backend: measured[key] for backend, key in keys.items() if key in measured}:
+            found = dict(sorted(found.items(), key=lambda each: -each[1].speedup.median))
+            winner, words = fastest(found, [name for name in keys if name not in found and not why_never_timed(name)])
+            yield ColumnSpeeds(environment=column.name, fastest=winner, answer=words, speeds=found)
 
 
 def row_of(session: Session, revision: Revision, scope: Scope, summaries: bool = False) -> Row:

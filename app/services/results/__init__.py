@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session, object_session
 from canitrace.app.errors import NotFoundError
 from canitrace.app.rules.diagnosis.findings import Workaround
 from canitrace.app.rules.diagnosis.neighbours import Known, nearest_passes
+from canitrace.app.rules.speed import Speed
 from canitrace.app.services import diagnoses, jobs
 from canitrace.app.services.diagnoses import DiagnosisView, repros
 from canitrace.app.services.validation import Caveats
@@ -103,6 +104,7 @@ class ResultView(BaseModel):
     workarounds: list[WorkaroundView] = Field(default=[], description="The smallest set of changes seen to work.")
     culprits: list[str] = Field(default=[], description="The paths of the submodules at fault.")
     diagnosis: DiagnosisView | None = None
+    speed: Speed | None = Field(default=None, description="If the job said `measure`, and it agrees with eager.")
     timings: dict[str, float] = {}
     seconds: float
     created_at: datetime
@@ -205,6 +207,7 @@ def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
         "reusable": result.reusable,
         "error": error and {**error, **(error.get("location") or {})},
         "caveats": result.caveats,
+        "speed": result.speed,
         "as_written": source.get("as_written", False),
         "skipped": source.get("skipped", []),
         # A graph that was too large is not stored, and nor are those after it.

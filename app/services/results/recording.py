@@ -21,7 +21,9 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session
 
 from canitrace.app.rules.causes import cause_key
+from canitrace.app.rules.changes import WORKING
 from canitrace.app.rules.endings import would_repeat
+from canitrace.app.rules.speed import Speed
 from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.queue import PENDING, Claim
 from canitrace.app.services.uploads import kept
@@ -36,7 +38,7 @@ from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setu
 from canitrace.probe.contract import NO_ANSWER, Device, Fault, LeftFile, Outcome
 
 _OUTCOME = TypeAdapter(Outcome)
-_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats", "files"}
+_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats", "files", "timed"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Finished:
     tight: bool = False
     # Those that `kept.store` has taken.
     files: Sequence[LeftFile] = ()
+    speed: Speed | None = None
 
 
 def setup_id_for(session: Session, facts: SetupFacts) -> int:
@@ -95,6 +98,9 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
         tight_limit=outcome.time_limit if finished.tight else None,
         reusable=finished.steady and would_repeat(outcome),
         caveats=[dataclasses.asdict(caveat) for caveat in outcome.caveats],
+        speed=finished.speed.model_dump(mode="json", exclude=set(Speed.model_computed_fields))
+        if finished.speed
+        else None,
         details=_OUTCOME.dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
         log=finished.log,
         seconds=finished.seconds,
@@ -137,9 +143,10 @@ def _reuse(session: Session, lane: Lane, setup_id: int, cells: ColumnElement[boo
         return 0
     of_revision = select(Batch.id).join(Cell, Cell.batch_id == Batch.id).where(Batch.revision_id == Revision.id, cells)
     outdated = models.outdated(session, of_revision.correlate(Revision).exists())
+    is_timed = Result.speed.is_not(None) | Result.verdict.not_in(WORKING) if lane.job.measure else true()
     # Only the newest run counts: if that one may not be reused, an older answer is in doubt too.
     newest = (
-        select(case((Result.reusable, Result.id)))
+        select(case((Result.reusable & is_timed, Result.id)))
         .join(Batch, Batch.revision_id == Result.revision_id)
         .where(Batch.id == Cell.batch_id, Result.setup_id == setup_id)
         .where(Result.backend == Cell.backend, Result.scenario == Cell.scenario, Result.tight_limit.is_(None))

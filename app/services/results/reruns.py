@@ -41,6 +41,7 @@ def run_again(session: Session, settings: Settings, actor: Actor, result_id: int
         result.setup.device,
         lane.job.timeout_seconds if lane else settings.timeout_seconds,
         fresh=True,
+        measure=result.speed is not None,
     )
     return submission.enqueue(session, settings, actor, plan)
 

@@ -47,6 +47,8 @@ class Job(Base):
     keep: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Its cells are those of earlier results, and are held to what those were held to.
     repeats: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # Each cell that agrees with eager is timed.
+    measure: Mapped[bool] = mapped_column(default=False, server_default=false())
     created_at: Mapped[datetime] = mapped_column(default=now)
     # Only if the whole of it was cancelled, and not just the cells of something that was removed.
     cancelled_at: Mapped[datetime | None]

@@ -80,6 +80,8 @@ class Result(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     # Each has a `kind` and a `text`. None for a result from before there were any: it is not known to have had none.
     caveats: Mapped[list[dict[str, str]] | None] = mapped_column(JSON(none_as_null=True))
+    # An app.rules.speed.Speed, if it was measured.
+    speed: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     # The fields of probe.contract.Outcome that have no column or table of their own.
     details: Mapped[dict[str, Any]]
     # The longest comes last, as SQLite reads through a value to reach the columns after it.

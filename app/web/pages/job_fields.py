@@ -33,6 +33,7 @@ class JobFields:
     timeout: str = ""
     fresh: bool = False
     diagnose: bool = False
+    measure: bool = False
 
     @classmethod
     def from_sent(cls, sent: FormData) -> Self:
@@ -64,6 +65,7 @@ class JobFields:
             "timeout": self.timeout.strip() or None,
             "fresh": self.fresh,
             "diagnose": self.diagnose,
+            "measure": self.measure,
         }
 
 

@@ -13,6 +13,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from canitrace.app.resources import resource_folder
+from canitrace.app.rules import speed
 from canitrace.app.rules.all_clear import in_lines
 from canitrace.app.rules.verdicts import ABOUT_THE_BACKEND, WHOSE_FAULT, WORDING
 from canitrace.app.services.tokens import ANONYMOUS
@@ -40,6 +41,7 @@ def _templates() -> jinja2.Environment:
         WHOSE_FAULT=WHOSE_FAULT,
         ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,
         MAX_CALLS=MAX_CALLS,
+        SPEED_HEADINGS=list(speed.HEADINGS),
         BACKENDS=list(BACKENDS),
         runnable=runnable,
         with_backends=lambda stored: ordered([*BACKENDS, *stored]),

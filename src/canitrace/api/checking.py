@@ -95,7 +95,7 @@ def _run_live(model: Any, args: Any, kwargs: Any, options: Options, settings: Se
 
 
 def _job(options: Options, **chosen: Any) -> JobRequest:
-    plain = {key: options.get(key) for key in ("device", "timeout", "fresh", "diagnose")}
+    plain = {key: options.get(key) for key in ("device", "timeout", "fresh", "diagnose", "measure")}
     return parse(JobRequest, **chosen, **{key: value for key, value in plain.items() if value is not None})
 
 

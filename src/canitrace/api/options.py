@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
     max_calls: int | None
     fresh: bool
     diagnose: bool
+    measure: bool
     server: str | None
     name: str | None
     requirements: Named | Sequence[Named] | None

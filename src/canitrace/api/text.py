@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from canitrace.api.printing import table
+from canitrace.api.speed_text import speeds_as_text
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
@@ -44,6 +45,7 @@ def results_as_text(job: JobView, results: Sequence[ResultView], server: str | N
             reasons.add(result.summary)
         told.update((result.model, note) for note in notes)
         yield Text("\n") + _explanation(result, notes, server)
+    yield from speeds_as_text(results)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(r.verdict for r in results).most_common())
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
     yield Text(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}")
