@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from canitrace.app.errors import CanitraceError, DatabaseUnavailableError
 from canitrace.app.rules import documents, outside
 from canitrace.app.rules.diagnosis.findings import Findings
+from canitrace.app.rules.diagnosis.operators import has_a_wrong_number
 from canitrace.app.rules.text import one_line
 from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.diagnoses import repros
@@ -168,11 +169,13 @@ class BatchRun:
                 raise queue.LeaseLostError
             source = models.source_of(result.revision)
             write_repro = partial(repros.write, repros.subject_of(session, result), repros.title_of(result))
-            patient = Patient(result.backend, result.scenario, diagnoses.outcome_of(result), self._limits, write_repro)
+            outcome = diagnoses.outcome_of(result)
+            own = [graphs.load(session, link.graph_id) for link in result.graphs if has_a_wrong_number(outcome)]
+            patient = Patient(result.backend, result.scenario, outcome, self._limits, write_repro, own)
         with self._cores.taken():
             found = diagnose(runner, patient, context.settings.diagnosis_seconds)
-        for fault in found.findings.faults:
-            documents.locate(source, fault.location)
+        for location in found.findings.locations():
+            documents.locate(source, location)
         packed = [graphs.pack(graph) for graph in found.graphs]
         context.transact(lambda session: diagnoses.record(session, self.claim, result_id, found.findings, packed))
 

@@ -14,9 +14,11 @@ from typing import Any, NoReturn
 
 from .. import devices, locations
 from ..contract import CellRequest, Fault, ModelKind, Outcome, Progress, Scenario, Stage, Symptom, SymptomKind, Verdict
+from ..contract.looks import Look
+from ..diagnosis.lenses.base import Lens
 from ..failures import headline
 from ..record import Record
-from . import repro
+from . import looking, repro
 from .events import Died, Event, Journal, Kind
 from .report import NOTHING_CAPTURED, Report
 from .rulings import LEFT, Evidence, Ruling, ends_alike
@@ -38,6 +40,7 @@ class ScriptCell:
         self._request, self._send, self._cold = request, send, cold
         self._record = Record(progress)
         self._standing: Outcome | None = None
+        self._look = request.experiment.look
 
     def run(self) -> Outcome:
         request = self._request
@@ -52,7 +55,7 @@ class ScriptCell:
         self._send("repro", repro=repro.for_a_death(request))
         self._runner = Runner(request, can_fork=sys.platform == "linux" and not devices.cuda_has_begun())
         try:
-            outcome = self._judge()
+            outcome = self._examine(self._look) if self._look and self._look.call is not None else self._judge()
         except Died as death:
             self._die_likewise(death)
         self._record(Stage.JUDGE)
@@ -62,7 +65,7 @@ class ScriptCell:
 
     def _start(self, role: Role, **settings: Any) -> Journal:
         asks = any(re.search(rb"is_(dynamo_)?compiling", source) for source in self._runner.sources)
-        run = Run(self._request, role, self._runner.new_folder(), asks_if_compiling=asks, **settings)
+        run = Run(self._request, role, self._runner.new_folder(), asks_if_compiling=asks, look=self._look, **settings)
         stage = Stage.SETUP
 
         def announce(now: Stage) -> None:
@@ -76,7 +79,22 @@ class ScriptCell:
         journal = Journal(run.folder)
         if status or not (journal.ending.reached or run.last_event is not None):
             journal.death = Died(status, stage)
+        if self._look and role is Role.REAL:
+            # Now, as this process may have to die as that one did.
+            self._send("insight", insight=looking.insight_of(journal))
         return journal
+
+    def _examine(self, look: Look) -> Outcome:
+        """Looks for the first operator that differs, in one event."""
+        first = self._start(Role.TWIN)
+        settings = {"uncalled": first.ending.uncalled, "last_event": look.call}
+        real = self._start(Role.REAL, **settings)
+        if program := real.kept(looking.TRACE):
+            eager = self._start(Role.TWIN, guide=real.folder, **settings).kept(looking.TRACE)
+            lens = Lens(look, lambda insight: self._send("insight", insight=insight))
+            if eager:
+                lens.compare(eager, program)
+        return Outcome(Verdict.PASS, "examined")
 
     def _judge(self) -> Outcome:
         if self._cold and (broken := self._rehearse(None)):
@@ -131,6 +149,9 @@ class ScriptCell:
         report = Report(self._request, evidence, list(self._on_the_models_own_faults(evidence)))
         if real.death and not (report.deciding and report.deciding.verdict in (Verdict.WRONG, Verdict.FRAGILE)):
             raise real.death
+        if self._look and (deciding := report.deciding):
+            insight = looking.insight_of(real, deciding.event)
+            self._send("insight", insight=replace(insight, call=None if deciding.index == LEFT else deciding.index))
         return report
 
     def _inquiries(self, evidence: Evidence) -> Iterator[tuple[Role, int]]:

@@ -36,6 +36,8 @@ class Capture:
     just_in_time: bool = False
     redraws: frozenset[str] = frozenset()
     through_inductor: bool = False
+    # The name of the backend that torch.compile was given.
+    compiler: str = ""
     # A library made it as it was imported.
     incidental: bool = False
     # Why a difference would be no fault: the script gave it a compiler or a pass that changes the graph.

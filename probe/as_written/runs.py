@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import Any
 
 from ..contract import CellRequest, Stage
+from ..contract.looks import Look
 from ..forking import end_descendants, fork
 from ..importing import when_imported
 from ..models.project import enter_project, own_sources
@@ -64,6 +65,8 @@ class Run:
     # Inductor draws random numbers as eager does.
     eager_draws: bool = False
     asks_if_compiling: bool = False
+    # For a step of a diagnosis.
+    look: Look | None = None
 
 
 class Runner:

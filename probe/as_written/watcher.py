@@ -30,6 +30,7 @@ from ..models.tensors import tensors_in
 from . import excuses
 from .aliases import Aliases
 from .events import Capture, Ending, Event, Journal, Kind
+from .looking import Looking
 from .patching import Patches
 from .recording import Recording, Variables, unnoticed
 from .runs import Role, Run
@@ -84,6 +85,8 @@ class Watcher:
         self._outermost: types.FrameType | None = None
         self._last_error: tuple[int, int, str] | None = None
         self._on_examples = False
+        # First, so that what is watched here lies outside what it patches.
+        self._looking = Looking(run, self.journal) if run.look else None
 
     def begin(self) -> None:
         locations.set_folder(self.run.request.folder)
@@ -254,7 +257,8 @@ class Watcher:
             self.patches.switch(self.eagerly)
             self._stage(Stage.EAGER if self.eagerly else Stage.RUN)
             with self._variation.around(), self._keeping_warnings():
-                result = use.eager() if self.eagerly else use.real()
+                work = use.eager if self.eagerly else use.real
+                result = self._looking.call(self._index, event, work, use.call) if self._looking else work()
                 devices.synchronize()
             self._stage(Stage.JUDGE)
             with self._our_own_work(event):
@@ -308,6 +312,8 @@ class Watcher:
             with unnoticed():
                 ending.never_written = [] if ending.cut_short else self._aliases.never_written()
         self._call_examples()
+        if self._looking:
+            self._looking.lens.tell()
         ending.reached = True
         self.journal.ending = ending
         for stream in (sys.stdout, sys.stderr):

@@ -126,21 +126,24 @@ def counting_runs(compiled: Any, count: Callable[[], None]) -> Any:
     return run
 
 
-def record_breaks(breaks: list[GraphBreak]) -> None:
+def record_breaks(breaks: list[GraphBreak], each: Callable[[GraphBreak, str, Any], None] | None = None) -> None:
     """Adds one for each source line from now on: dynamo's own three counts disagree with each other.
 
-    The hooks stay for the life of the process, which is one cell.
+    The hooks stay for the life of the process, which is one cell. `each` is told of every break, with dynamo's whole
+    message, and the code of the frame if that is given up.
     """
     output_graph = importlib.import_module("torch._dynamo.output_graph").OutputGraph
     translator = importlib.import_module("torch._dynamo.symbolic_convert").InstructionTranslator
     unsupported = importlib.import_module("torch._dynamo.exc").Unsupported
     compile_subgraph, run = output_graph.compile_subgraph, translator.run
 
-    def add(reason: str, stack: Any) -> None:
+    def add(reason: str, stack: Any, given_up: Any = None) -> None:
         location = locate((frame.filename, frame.lineno) for frame in stack or ())
         found = GraphBreak(key_line(clean(reason)), location)
         if not any(known.location == location and (location or known == found) for known in breaks):
             breaks.append(found)
+        if each:
+            each(found, reason, given_up)
 
     @functools.wraps(compile_subgraph)
     def on_subgraph(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -158,7 +161,7 @@ def record_breaks(breaks: list[GraphBreak]) -> None:
             name = type(error).__name__
             cause = next((link for link in reversed(chain(error)) if isinstance(link, unsupported)), None)
             if "Restart" not in name and (cause or "graph break" in text_of(error)):
-                add(text_of(cause or error), getattr(cause, "real_stack", None) or [self.frame_summary()])
+                add(text_of(cause or error), getattr(cause, "real_stack", None) or [self.frame_summary()], self.f_code)
             raise
 
     output_graph.compile_subgraph, translator.run = on_subgraph, on_frame

@@ -129,7 +129,9 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
     if level := code.options.get("optimization_level"):
         code.add(f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{_LEVELS[level]}")
     code.then(lambda it: _keep_within_the_cell(it.options))
-    loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}])"
+    disabled = code.options.get("disabled_optimizers")
+    without = f", disabled_optimizers={literal(list(disabled))}" if disabled else ""
+    loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}]{without})"
     code.add(loading, around=_excusing_the_runtimes_limits)
     dtypes = {tensor.dtype for tensor in call_tensors(task.example).values()}
     in_bfloat16 = torch.bfloat16 in {*dtypes, *task.output_dtypes}

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Protocol
+from typing import Any, Protocol
+
+from .looks import Clues, Look
 
 
 class _Word(str, Enum):
@@ -50,6 +52,10 @@ class Verdict(_Word):
 FINDINGS = frozenset(
     {Verdict.FRAGILE, Verdict.WRONG, Verdict.FAIL, Verdict.CRASH, Verdict.TIMEOUT, Verdict.OOM, Verdict.BROKEN}
 )
+
+
+# A `partial` is right, but its graph breaks are worth looking into.
+DIAGNOSED = FINDINGS | {Verdict.PARTIAL}
 
 
 class Fault(_Word):
@@ -154,6 +160,15 @@ class Experiment:
     script: str | None = None
     # Times the program against eager.
     measure: bool = False
+    look: Look | None = None
+    # These go with `survey` or `workarounds`.
+    clues: Clues | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Experiment:
+        look, clues = fields["look"], fields["clues"]
+        clues = clues and Clues(tuple(clues["off"]), clues["submodule"])
+        return cls(**{**fields, "look": look and Look.from_json(look), "clues": clues})
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,7 @@ _FREEZING: _Options = {key: Option(f"torch.jit.{key}", is_step=True) for key in 
 _ONNX_OPTIONS: _Options = {
     "opset_version": Option("torch.onnx.export", (int, _NONE), least=7),
     "optimization_level": Option("", (str,), is_step=True, words=("disabled", "basic", "extended", "all")),
+    "disabled_optimizers": Option("", (tuple, list), is_step=True),
     "output_names": Option("torch.onnx.export", (tuple, list)),
     **_flags("torch.onnx.export", "keep_initializers_as_inputs", "verbose"),
     **dict.fromkeys(("dynamic_axes", "dynamic_shapes"), _SIZES),

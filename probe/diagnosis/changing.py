@@ -42,7 +42,7 @@ _MODULE = "_workarounds"
 
 def situation_of(request: CellRequest, made: Copy) -> Situation:
     names = places.script_globals(made.model, made.modules, request.model.entry)
-    return Situation(names, made.plan.example, request.backend, request.scenario)
+    return Situation(names, made.plan.example, request.backend, request.scenario, request.experiment.clues)
 
 
 def applicable(situation: Situation, names: Collection[str] | None = None) -> list[tuple[Workaround, Lines]]:
@@ -72,9 +72,14 @@ class ChangedCell:
         self._globals: dict[str, Any] = {}
         self._undo = contextlib.ExitStack()
         self._is_set_up = False
-        unchanged = Situation({"model": None}, Call((), {}), request.backend, request.scenario)
-        swaps = [lines.backend[0] for _, lines in applicable(unchanged, names) if lines.backend]
-        self._inner = strategy_of(swaps[0] if swaps else request.backend)
+        unchanged = Situation(
+            {"model": None}, Call((), {}), request.backend, request.scenario, request.experiment.clues
+        )
+        # Each changes the backend that the one before it has left.
+        for workaround, _ in applicable(unchanged, names):
+            if (lines := workaround.write(unchanged)) and lines.backend:
+                unchanged = dataclasses.replace(unchanged, backend=lines.backend[0])
+        self._inner = strategy_of(unchanged.backend)
         self._harmed: Outcome | None = None
 
     def run(self, progress: Progress) -> Outcome:
@@ -131,7 +136,9 @@ class ChangedCell:
             self._undo.enter_context(workaround.restoring())
             _run(lines.setup, self._globals)
         self._is_set_up = True
-        program = self._inner.capture(dataclasses.replace(task, example=self._changed(task.example)))
+        # The lines may have put another model in its place.
+        changed = dataclasses.replace(task, model=self._globals["model"], example=self._changed(task.example))
+        program = self._inner.capture(changed)
         reload, before_call = program.reload, program.before_call
         program.run = self._taking_changed(program.run)
         program.before_call = lambda call: before_call(self._changed(call))

@@ -18,7 +18,7 @@ from ..contract import CellRequest, Device, Outcome, Progress, Repro, Stage, Ver
 from ..failures import describe_error, headline
 from ..models.copies import RunOnceInstead
 from ..models.subject import Call, NotAvailableError
-from . import repro, reruns
+from . import looking, repro, reruns
 from .changing import ChangedCell
 from .isolating import SubmoduleCopies
 from .repro.checks import COMPARER
@@ -49,6 +49,8 @@ def _run(request: CellRequest, progress: Progress, send: Callable[..., None]) ->
     if experiment.survey:
         send("survey", survey=survey(request, progress))
         return Outcome(Verdict.PASS, "surveyed")
+    if experiment.look:
+        return looking.run(request, experiment.look, progress, send)
     return reruns.settled(_cell, request, progress, send)
 
 

@@ -56,7 +56,8 @@ def settled(run_cell: RunCell, request: CellRequest, progress: Progress, send: C
     if row.traits.through_inductor and _has_only_other_draws(first):
         return _with_eagers_draws(first, again)
     rewrites = row.family is Family.ONNX and row.given.get("optimization_level") != "disabled"
-    is_a_step = request.experiment.workarounds or request.experiment.submodule is not None
+    step = request.experiment
+    is_a_step = step.workarounds or step.submodule is not None or (step.look and not step.look.is_watch)
     if rewrites and not is_a_step and _may_be_the_runtimes(first):
         return _with_blame(first, again(optimization_level="disabled"))
     return first

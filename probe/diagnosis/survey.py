@@ -29,7 +29,11 @@ def survey(request: CellRequest, progress: Progress) -> Survey:
     situation = changing.situation_of(request, made)
     changes = changing.changes(situation)
     progress(Stage.EAGER)
-    parts = [] if made.weightless else _called_parts(made, situation.names, request.scenario is Scenario.TRAIN)
+    parts = (
+        []
+        if made.weightless or situation.clues
+        else _called_parts(made, situation.names, request.scenario is Scenario.TRAIN)
+    )
     return Survey(changes, parts)
 
 

@@ -81,12 +81,12 @@ def _nodes(module: Any, subgraph: str, lifted: Mapping[str, str]) -> Iterator[No
         yield Node(
             name=node.name,
             kind="constant" if is_weight else _KINDS.get(node.op, "call"),
-            operator=lifted.get(node.name) or _operator(module, node),
+            operator=lifted.get(node.name) or name_of_operator(module, node),
             arguments=arguments(parts),
             inputs=[item.name for item in node.all_input_nodes],
             shape=shape,
             dtype=dtype,
-            module=str(node.target) if node.op == "call_module" and not meta.get("nn_module_stack") else _path(meta),
+            module=module_of(node),
             source=source_of(frames_of_node(node)),
             subgraph=subgraph,
         )
@@ -96,7 +96,7 @@ def _nodes(module: Any, subgraph: str, lifted: Mapping[str, str]) -> Iterator[No
             yield from _nodes(child, f"{subgraph}.{name}".lstrip("."), {})
 
 
-def _operator(module: Any, node: Any) -> str:
+def name_of_operator(module: Any, node: Any) -> str:
     target = node.target
     if node.op == "call_module":
         return type(module.get_submodule(target)).__name__
@@ -115,6 +115,11 @@ def _argument(value: Any) -> str:
     if isinstance(value, torch.Tensor):
         return f"tensor{list(value.shape)}"
     return repr(value)
+
+
+def module_of(node: Any) -> str:
+    is_leaf = node.op == "call_module" and not node.meta.get("nn_module_stack")
+    return str(node.target) if is_leaf else _path(node.meta)
 
 
 def _path(meta: Mapping[str, Any]) -> str:

@@ -270,6 +270,6 @@ def _cell_request(fields: dict[str, Any]) -> CellRequest:
         "model": _model_source(fields["model"]),
         "scenario": Scenario(fields["scenario"]),
         "device": Device(fields["device"]),
-        "experiment": Experiment(**fields["experiment"]),
+        "experiment": Experiment.from_json(fields["experiment"]),
     }
     return CellRequest(**{**fields, **typed})

@@ -31,7 +31,7 @@ def diagnosed(bench, model, backend, scenario="default", *, files=None, budget=1
     outcome = outcome or bench.run(model, backend, scenario, files=files, timeout=timeout)
     subject = subject_of(bench, model, files)
     write_repro = partial(repros.write, subject, "a test")
-    patient = Patient(backend, Scenario(scenario), outcome, Limits(timeout, 6000 << 20), write_repro)
+    patient = Patient(backend, Scenario(scenario), outcome, Limits(timeout, 6000 << 20), write_repro, outcome.graphs)
     with runner_on(bench, subject.source, subject.files, [backend]) as runner:
         return outcome, diagnose(runner, patient, budget)
 

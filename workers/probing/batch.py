@@ -24,6 +24,7 @@ from canitrace.probe.contract import (
     Survey,
     Verdict,
 )
+from canitrace.probe.contract.insights import Insight
 from canitrace.workers.probing.holding import Holding
 from canitrace.workers.probing.intake import Intake
 from canitrace.workers.probing.limits import POLL_SECONDS, Limits, Watch
@@ -60,6 +61,7 @@ class CellRun:
     needs_run_once: bool = False
     # The files of which it read a stand-in, so that the outcome says nothing either.
     lacked: frozenset[str] = frozenset()
+    insight: Insight = field(default_factory=Insight)
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,8 @@ class BatchProcess:
         steady = not stood_in or endings.would_repeat(endings.outcome_of(ending, Stage.RUN))
         died_loading_again = intake.loaded and intake.stage is Stage.LOAD and outcome.verdict is Verdict.BROKEN
         once = plan.model.kind is ModelKind.SCRIPT and (intake.asks_to_run_once or died_loading_again)
-        return CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once, lacked)
+        run = CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once, lacked)
+        return replace(run, insight=intake.insight)
 
     def finish(self) -> bool:
         """Ends the batch process. Returns whether the probe can serve another batch."""

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from canitrace.app.rules.text import clean, one_line
 from canitrace.probe.contract import Caveat, Graph, LeftFile, Outcome, Repro, Stage, Survey, Verdict
+from canitrace.probe.contract.insights import Insight
 from canitrace.workers.probing.process import Event
 
 MAX_TEXT = 40_000
@@ -24,6 +25,7 @@ _OUTCOME = TypeAdapter(Outcome)
 _GRAPH = TypeAdapter(Graph)
 _REPRO: TypeAdapter[Repro | None] = TypeAdapter(Repro | None)
 _SURVEY = TypeAdapter(Survey)
+_INSIGHT = TypeAdapter(Insight)
 
 
 class Intake:
@@ -34,6 +36,7 @@ class Intake:
         # For an outcome that the process does not live to give.
         self.repro: Repro | None = None
         self.survey: Survey | None = None
+        self.insight = Insight()
         # Whether the model has loaded at least once.
         self.loaded = False
         self.asks_to_run_once = False
@@ -57,6 +60,8 @@ class Intake:
                 self.repro = _whole(_REPRO.validate_python(_cleaned(event["repro"], MAX_TEXT, MAX_LIST))) or self.repro
             elif event["event"] == "survey":
                 self.survey = _SURVEY.validate_python(_cleaned(event["survey"], _MAX_SURVEY_TEXT, MAX_LIST))
+            elif event["event"] == "insight":
+                self.insight = _INSIGHT.validate_python(_cleaned(event["insight"], _MAX_SURVEY_TEXT, MAX_LIST))
             elif event["event"] in ("graph", "oversize"):
                 self._add_graph(event)
         except (KeyError, ValueError, RecursionError) as error:

@@ -1,8 +1,9 @@
 """A result as Markdown, ready to paste into an issue. Whatever a model wrote stays text in it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from canitrace.app.rules.diagnosis import operators
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.neighbours import Known, release_of
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
@@ -32,7 +33,9 @@ class Case:
 
 
 def write(case: Case) -> str:
-    sections = (_opening, _evidence, _captures, _caveats, _culprits, _workarounds, _versions, _environment)
+    sections: tuple[Callable[[Case], Iterator[str]], ...]
+    sections = (_opening, _evidence, _captures, _caveats, _layer, _operator, _breaks, _culprits)
+    sections += (_workarounds, _versions, _environment)
     return "\n\n".join(block for section in sections for block in section(case)) + "\n"
 
 
@@ -76,6 +79,31 @@ def _caveats(case: Case) -> Iterator[str]:
     if case.outcome.caveats:
         yield "## Caveats"
         yield "\n".join(f"- {code(caveat_line(caveat))}" for caveat in case.outcome.caveats)
+
+
+def _layer(case: Case) -> Iterator[str]:
+    if found := case.findings and case.findings.layer:
+        yield "## The layer at fault"
+        yield f"{code(found.title)}: {code(found.summary)}"
+        if found.rungs[1:]:
+            yield _table(("Run up to", "The fault", "Detail"), [(it.name, it.fault, it.detail) for it in found.rungs])
+
+
+def _operator(case: Case) -> Iterator[str]:
+    if first := case.findings and case.findings.operator:
+        yield "## The first operator that differs"
+        yield fenced("\n".join(operators.in_lines(first)))
+
+
+def _breaks(case: Case) -> Iterator[str]:
+    rows = [
+        (where(place) if place else "", it.summary, it.split.reason, it.removed_by.step.lines if it.removed_by else "")
+        for it in (case.findings.breaks if case.findings else ())
+        for place in [it.split.location]
+    ]
+    if rows:
+        yield "## Graph breaks"
+        yield _table(("Line", "How much it splits", "Reason", "Removed with"), rows)
 
 
 def _culprits(case: Case) -> Iterator[str]:

@@ -1,8 +1,12 @@
 """What a diagnosis found, as it is stored and shown."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from canitrace.probe.contract import Location, Repro, Verdict
+from canitrace.probe.contract.insights import Divergence, Split
+from canitrace.probe.contract.looks import Layer
 
 
 class Step(BaseModel):
@@ -44,7 +48,57 @@ class FaultyPart(BaseModel):
     confirmation: Confirmation | None = Field(default=None, description="Of the repro script for this submodule alone.")
 
 
+class Rung(BaseModel):
+    """The cell, run up to one layer of its backend."""
+
+    layer: Layer
+    name: str
+    fault: Literal["absent", "shows", "not known", "not tried"] = Field(
+        description="It `shows` only as the same finding. Any other failure is `not known`."
+    )
+    detail: str = ""
+
+
+class LayerAtFault(BaseModel):
+    layer: Layer | None = Field(description="Null where it is not known.")
+    candidates: list[Layer] = Field(description="Those that the fault may lie in: only `layer`, if that is known.")
+    off: list[str] = Field(default=[], description="The fault is gone with these off. Each is `subsystem:name`.")
+    title: str = Field(description="Such as `inductor, joint_graph_passes: constant_fold_uniform_value`.")
+    summary: str
+    rungs: list[Rung]
+
+
+class Mark(BaseModel):
+    """Nodes of one of the result's graphs, by their positions."""
+
+    graph: int = Field(description="Its place among the result's graphs.")
+    node: int | None = Field(description="The operator's own, if it can be told from the others.")
+    nodes: list[int] = Field(description="All that stand for the operator, or for its stretch.")
+
+
+class FirstOperator(BaseModel):
+    summary: str
+    found: Divergence
+    mark: Mark | None = None
+
+
+class Removal(BaseModel):
+    """A change with which the cell was seen to agree with eager, without this break and with no new one."""
+
+    step: Step
+    breaks_left: int
+
+
+class RankedBreak(BaseModel):
+    split: Split
+    summary: str = Field(description="How much it splits.")
+    removed_by: Removal | None = None
+
+
 class Findings(BaseModel):
+    layer: LayerAtFault | None = None
+    operator: FirstOperator | None = None
+    breaks: list[RankedBreak] = Field(default=[], description="For a `partial`: those that split the most come first.")
     workarounds: list[Workaround] = []
     attempts: list[Attempt] = Field(default=[], description="Every set of changes that was tried, in order.")
     faults: list[FaultyPart] = []
@@ -58,3 +112,9 @@ class Findings(BaseModel):
     @property
     def culprits(self) -> list[str]:
         return list(dict.fromkeys(fault.path for fault in self.faults if fault.path))
+
+    def locations(self) -> list[Location | None]:
+        found = self.operator and self.operator.found
+        operators = [found.operator, *filter(None, [found.in_eager]), *found.stretch] if found else []
+        places = [*(it.location for it in self.faults), *(it.location for it in operators)]
+        return places + [it.split.location for it in self.breaks]

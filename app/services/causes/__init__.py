@@ -15,12 +15,16 @@ from canitrace.app.services.filters import MOST_ON_A_PAGE, Paged, has_words
 from canitrace.app.services.matrix.scope import all_columns, all_rows, among, in_columns
 from canitrace.app.services.matrix.shapes import Column, Row
 from canitrace.app.services.validation import BackendFilter, DeviceName, ScenarioName, check_backend_filter
+from canitrace.app.store.tables.diagnoses import Diagnosis
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Latest, Result
 from canitrace.probe.contract import Device, Outcome, Scenario, Verdict
 from canitrace.probe.contract.backends import ordered
 
 _OUTCOME = TypeAdapter(Outcome)
+# A layer is shown with a cause and is no part of its key, which is stored before any diagnosis and never changes.
+_LAYER = Diagnosis.findings["layer", "title"].as_string()
+_IS_BLAMED = (Diagnosis.result_id == Latest.result_id) & Diagnosis.findings["layer", "layer"].as_string().is_not(None)
 
 
 class CauseQuery(Paged):
@@ -42,6 +46,12 @@ class Appearance(BaseModel):
     models: int
 
 
+class LayerCount(BaseModel):
+    title: str = Field(description="As a result's `layer` has it.")
+    cells: int
+    example_result_id: int
+
+
 class CauseView(BaseModel):
     key: str
     title: str = Field(description="The message, with its paths, addresses, sizes and names left out.")
@@ -50,6 +60,7 @@ class CauseView(BaseModel):
     verdicts: list[Verdict]
     backends: list[str]
     environments: list[Appearance] = Field(description="The columns where it appears, in version order.")
+    layers: list[LayerCount] = Field(description="Those that diagnoses have blamed in its cells, the commonest first.")
     example_result_id: int | None
     example_model: str | None
     note: NoteView | None
@@ -62,6 +73,7 @@ class BlockedCell(BaseModel):
     device: Device
     verdict: Verdict
     result_id: int
+    layer: str | None = Field(description="The layer at fault, if a diagnosis has named one.")
 
 
 class BlockedModel(BaseModel):
@@ -99,7 +111,8 @@ def detail(session: Session, key: str, query: CauseQuery) -> CauseDetail:
     blocked = {row.revision_id: BlockedModel(model_id=row.model_id, model=row.model, cells=[]) for row in page}
     names = {column.id: column.name for column in columns}
     fields = (Latest.backend, Latest.scenario, Latest.device, Latest.verdict, Latest.result_id)
-    cells = select(Latest.revision_id, Latest.track_id, *fields).where(*conditions, among(Latest.revision_id, blocked))
+    cells = select(Latest.revision_id, Latest.track_id, *fields, _LAYER.label("layer"))
+    cells = cells.outerjoin(Diagnosis, _IS_BLAMED).where(*conditions, among(Latest.revision_id, blocked))
     for cell in session.execute(cells.order_by(*fields)):
         blocked[cell.revision_id].cells.append(BlockedCell(environment=names[cell.track_id], **cell._mapping))
     return CauseDetail(**dict(view), blocked=list(blocked.values()))
@@ -144,7 +157,7 @@ def _views(
     titles = _titles(session, [rank.example for rank in ranks])
     named = select(Result.id, Model.name).join_from(Result, Revision).join(Model)
     names = dict(session.execute(named.where(Result.id.in_([rank.example for rank in ranks]))).all())
-    written = notes.by_cause(session, keys)
+    written, layers = notes.by_cause(session, keys), _layers(session, theirs)
     return [
         CauseView(
             key=key,
@@ -158,12 +171,25 @@ def _views(
                 for column in columns
                 if (key, column.id) in blocked
             ],
+            layers=layers[key],
             example_result_id=example,
             example_model=names.get(example or 0),
             note=written.get(key),
         )
         for key, models, cells, example in ranks
     ]
+
+
+def _layers(session: Session, conditions: Sequence[ColumnElement[bool]]) -> defaultdict[str | None, list[LayerCount]]:
+    blamed = select(Latest.cause, _LAYER.label("title"), Latest.result_id).join(Diagnosis, _IS_BLAMED)
+    cells = blamed.where(*conditions).subquery().c
+    counts = select(cells.cause, cells.title, func.count(), func.max(cells.result_id)).group_by(
+        cells.cause, cells.title
+    )
+    found: defaultdict[str | None, list[LayerCount]] = defaultdict(list)
+    for key, title, count, example in session.execute(counts.order_by(func.count().desc(), cells.title)):
+        found[key].append(LayerCount(title=title, cells=count, example_result_id=example))
+    return found
 
 
 def _titles(session: Session, result_ids: Sequence[int | None]) -> defaultdict[int | None, str]:

@@ -18,7 +18,7 @@ from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from canitrace.app.store.tables.jobs import Batch, Cell, Job
 from canitrace.app.store.tables.results import Latest, Result, Setup
-from canitrace.probe.contract import FINDINGS, Outcome, Repro, Verdict
+from canitrace.probe.contract import DIAGNOSED, Outcome, Repro, Verdict
 
 _OUTCOME = TypeAdapter(Outcome)
 _REPROS = TypeAdapter(dict[str, Repro])
@@ -29,9 +29,9 @@ class DiagnosisView(Findings):
 
 
 def is_due(job: Job) -> ColumnElement[bool]:
-    """For a query with Result: a finding that this job has yet to diagnose. A finished diagnosis is reused too."""
+    """For a query with Result: one that this job has yet to diagnose. A finished diagnosis is reused too."""
     stands = Diagnosis.job_id == job.id if job.fresh else (Diagnosis.job_id == job.id) | Diagnosis.finished
-    return Result.verdict.in_(sorted(FINDINGS)) & ~exists().where(Diagnosis.result_id == Result.id, stands)
+    return Result.verdict.in_(sorted(DIAGNOSED)) & ~exists().where(Diagnosis.result_id == Result.id, stands)
 
 
 def due(session: Session, claim: Claim) -> Sequence[Result]:
@@ -69,7 +69,7 @@ def record(session: Session, claim: Claim, result_id: int, findings: Findings, p
 
 
 def of_results(session: Session, results: Collection[Result]) -> dict[int, Diagnosis]:
-    ids = [result.id for result in results if result.verdict in FINDINGS]
+    ids = [result.id for result in results if result.verdict in DIAGNOSED]
     if not ids:
         return {}
     found = session.scalars(select(Diagnosis).where(Diagnosis.result_id.in_(ids)))

@@ -7,6 +7,7 @@ from sqlalchemy import select, union
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import NotFoundError
+from canitrace.app.rules.diagnosis.findings import Mark
 from canitrace.app.rules.graphs import operators
 from canitrace.app.rules.graphs.levels import Level
 from canitrace.app.rules.graphs.sheets import BOXES_ON_A_SHEET, Arrow, Box, Sheet
@@ -105,6 +106,15 @@ def with_graphs(result: Result, graph_id: int | None = None) -> Capture:
 
 def as_capture(view: ResultView, **changes: object) -> Capture:
     return Capture.model_validate(vars(view) | {"workaround": None} | changes)
+
+
+def mark_in(session: Session, result_id: int | None, graph_id: int) -> Mark | None:
+    """Where the first operator that differs is, if this result's diagnosis found one in this graph."""
+    view = None if result_id is None else results.view(results.find(session, result_id))
+    mark = view and view.diagnosis and view.diagnosis.operator and view.diagnosis.operator.mark
+    if not (view and isinstance(mark, Mark)):
+        return None
+    return mark if [graph.id for graph in view.graphs[mark.graph : mark.graph + 1]] == [graph_id] else None
 
 
 def captures_of(session: Session, graph_id: int, limit: int, before: int | None = None) -> list[Capture]:

@@ -20,6 +20,7 @@ from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Cell, Lane
 from canitrace.app.store.tables.results import Result, ResultGraph
 from canitrace.probe.contract import (
+    DIAGNOSED,
     FINDINGS,
     Check,
     Device,
@@ -103,6 +104,7 @@ class ResultView(BaseModel):
     reusable: bool = Field(default=True, description="False if the same cell may well end otherwise next time.")
     workarounds: list[WorkaroundView] = Field(default=[], description="The smallest set of changes seen to work.")
     culprits: list[str] = Field(default=[], description="The paths of the submodules at fault.")
+    layer: str | None = Field(default=None, description="The layer at fault, as `diagnosis.layer` has its title.")
     diagnosis: DiagnosisView | None = None
     speed: Speed | None = Field(default=None, description="If the job said `measure`, and it agrees with eager.")
     timings: dict[str, float] = {}
@@ -152,7 +154,7 @@ def detail(session: Session, result_id: int) -> ResultDetail:
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
-        diagnosis_job_id=diagnoses.job_under_way(session, result.id) if result.verdict in FINDINGS else None,
+        diagnosis_job_id=diagnoses.job_under_way(session, result.id) if result.verdict in DIAGNOSED else None,
         repro=repros.script_if_short(session, result),
         reused=False,
         log=result.log,
@@ -224,7 +226,8 @@ def _fields(result: Result, diagnosis: Diagnosis | None) -> dict[str, Any]:
 def _diagnosed(diagnosis: Diagnosis) -> dict[str, Any]:
     found, graphs = diagnoses.view(diagnosis), _references(diagnosis.graphs)
     workarounds = [WorkaroundView(**dict(each), graphs=graphs) for each in found.workarounds]
-    return {"diagnosis": found, "workarounds": workarounds, "culprits": found.culprits}
+    layer = found.layer.title if found.layer else None
+    return {"diagnosis": found, "workarounds": workarounds, "culprits": found.culprits, "layer": layer}
 
 
 def _references(links: Sequence[ResultGraph | DiagnosisGraph]) -> list[GraphRef]:

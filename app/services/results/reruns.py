@@ -14,7 +14,7 @@ from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.results import Result
 from canitrace.app.store.tables.tokens import Role
-from canitrace.probe.contract import FINDINGS, Device, Scenario
+from canitrace.probe.contract import DIAGNOSED, Device, Scenario
 from canitrace.probe.contract.backends import AS_WRITTEN, DEFAULT_BACKENDS
 
 
@@ -50,7 +50,7 @@ def diagnose(session: Session, settings: Settings, actor: Actor, result_id: int)
     """Gives the job that does it. Its one cell already has this result, so the matrix stays as it is."""
     actor.require(Role.SUBMITTER, "diagnose a result")
     result = results.find(session, result_id)
-    if result.verdict not in FINDINGS:
+    if result.verdict not in DIAGNOSED:
         raise BadInputError(f"Result {result_id} is {result.verdict}, so there is nothing to diagnose.")
     if job_id := diagnoses.job_under_way(session, result_id):
         return job_id

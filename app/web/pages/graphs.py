@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from canitrace.app.errors import UnavailableError
+from canitrace.app.rules.diagnosis.findings import Mark
 from canitrace.app.rules.graphs import operators
 from canitrace.app.rules.graphs.levels import Level
 from canitrace.app.rules.graphs.sheets import BOXES_ON_A_SHEET
@@ -43,7 +44,9 @@ class PageQuery(NodeFilter, LevelQuery):
 def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Request, session: Reading) -> Response:
     graph = graphs.load_to_show(session, graph_id)
     capture = None if query.result is None else views.capture(session, query.result, graph_id)
-    show = {"drawing": _drawing, "operators": _operators, "counts": _counts, "text": _text}[query.view]
+    mark = views.mark_in(session, query.result, graph_id)
+    others = {"operators": _operators, "counts": _counts, "text": _text}
+    show = others.get(query.view) or partial(_drawing, mark=mark)
     try:
         shown = show(graph, query)
     except UnavailableError as error:
@@ -55,6 +58,7 @@ def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Requ
         graph_id=graph_id,
         query=query,
         capture=capture,
+        mark=mark,
         captures=[] if capture else views.captures_of(session, graph_id, _RESULTS_LISTED),
         operator_count=sum(node.kind == "call" for node in graph.nodes),
         file_name=views.name_of_file(session, graph_id, query.result),
@@ -66,7 +70,8 @@ def graph_page(graph_id: Id, query: Annotated[PageQuery, Query()], request: Requ
 
 @router.get("/graphs/{graph_id}/drawing.svg")
 def drawing_file(graph_id: Id, query: Annotated[PageQuery, Query()], request: Request, session: Reading) -> Response:
-    drawn = render(request, "graphs/drawing.svg", link=None, **_drawing(graphs.load_to_show(session, graph_id), query))
+    drawing = _drawing(graphs.load_to_show(session, graph_id), query, views.mark_in(session, query.result, graph_id))
+    drawn = render(request, "graphs/drawing.svg", link=None, **drawing)
     name = views.name_of_file(session, graph_id, query.result)
     return download(_NOT_IN_XML.sub("\ufffd", bytes(drawn.body).decode()), "image/svg+xml", f"{name}.svg")
 
@@ -95,11 +100,14 @@ def _kept_across_tabs(graph: Graph, query: PageQuery, level: Level | None) -> di
     return kept
 
 
-def _drawing(graph: Graph, query: PageQuery) -> dict[str, Any]:
+def _drawing(graph: Graph, query: PageQuery, mark: Mark | None) -> dict[str, Any]:
     wiring = Wiring(graph)
     level, view = views.open_level(wiring, query)
     owner = wiring.owners.get(level.subgraph)
+    groups, marked = level.groups[view.offset :][:BOXES_ON_A_SHEET], set(mark.nodes if mark else ())
     return {
+        # By a box's position. A module's box is marked for what is in it.
+        "differing": [place for place, group in enumerate(groups) if marked.intersection(group.members)],
         "level": level,
         "sheet": view,
         "limit": BOXES_ON_A_SHEET,

@@ -109,6 +109,7 @@ class _Compiles:
             name, text, options = self._asked or vars(context).get("_canitrace_asked") or ("torch.compile", "", {})
             backend = options.get("backend", "inductor")
             capture = watcher.new_capture(name, text, just_in_time=True, through_inductor=backend == "inductor")
+            capture.compiler = backend if isinstance(backend, str) else "its own"
             capture.redraws = frozenset({NUMPY} if backend == "eager" else {NUMPY, TORCH})
             capture.incidental = is_library_being_imported(watcher) or not is_called_by_the_user(watcher)
             capture.looks_inside = not isinstance(backend, str)

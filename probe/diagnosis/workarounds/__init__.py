@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from .. import outputs
-from . import for_torch, for_transformers, harms
+from . import for_silent_faults, for_torch, for_transformers, harms
 from .base import Workaround
 from .for_transformers import dense_experts
 
@@ -160,4 +160,5 @@ WORKAROUNDS = (
         "Strict export reads Python's bytecode and non-strict export runs it, so each misses other side effects.",
         blind=True,
     ),
+    *for_silent_faults.WORKAROUNDS,
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...contract import Change, Scenario
 from ...contract.backends import Traits, resolve
+from ...contract.looks import Clues
 from ...models.subject import Call
 from ...source import places
 
@@ -20,6 +21,8 @@ class Situation:
     example: Call
     backend: str
     scenario: Scenario
+    # Set once a diagnosis of a silent fault has found where it lies.
+    clues: Clues | None = None
 
     @property
     def traits(self) -> Traits:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from canitrace.api.printing import table
 from canitrace.api.speed_text import speeds_as_text
+from canitrace.app.rules.diagnosis import operators
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
@@ -19,6 +20,7 @@ from canitrace.probe.contract import FINDINGS, Verdict
 from canitrace.probe.contract.backends import AS_WRITTEN
 
 _MOST_CAPTURES = 12
+_MOST_BREAKS = 5
 _STYLES = {
     Verdict.PASS: "green",
     Verdict.PARTIAL: "yellow",
@@ -73,8 +75,11 @@ def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[s
     if findings:
         there = f" --server {shlex.quote(server)}" if server else ""
         backends = {result.backend for result in findings if result not in broken}
-        may_diagnose = bool(backends - {AS_WRITTEN}) and not any(result.diagnosis for result in findings)
-        more = "; --diagnose looks for workarounds" * may_diagnose
+        may_diagnose = bool(backends) and not any(result.diagnosis for result in findings)
+        more = (
+            f"; --diagnose looks for {'workarounds' if backends - {AS_WRITTEN} else 'the layer at fault'}"
+            * may_diagnose
+        )
         yield f"`canitrace repro {findings[0].id}{there}` prints a stand-alone script{more}."
         if {result.backend for result in results} == backends == {AS_WRITTEN}:
             yield "To see what would work, lend the script's model to another backend, as with --backend export."
@@ -145,7 +150,7 @@ def _captures(result: ResultView) -> Text:
 
 
 def _diagnosis(result: ResultView, diagnosis: DiagnosisView, server: str | None) -> Text:
-    text = Text()
+    text = _inside(diagnosis)
     for workaround in result.workarounds:
         outcome = "captured" if workaround.verdict is Verdict.UNVERIFIED else "passes"
         text.append(f"\n    {outcome} with: {workaround.name}", "green")
@@ -154,7 +159,7 @@ def _diagnosis(result: ResultView, diagnosis: DiagnosisView, server: str | None)
             text.append("".join(f"\n        {line}" for line in step.lines.splitlines()))
         if workaround.graphs and not result.graphs:
             text.append(f"\n    {_where_its_operators_are(result, server)}", "dim")
-    if diagnosis.attempts and not result.workarounds:
+    if diagnosis.attempts and not result.workarounds and not diagnosis.breaks:
         text.append(f"\n    no workaround found in {counted(len(diagnosis.attempts), 'attempt')}")
     for fault in diagnosis.faults:
         part = f"{fault.path} ({fault.class_name})" if fault.path else "the model's own code, and no submodule"
@@ -165,6 +170,29 @@ def _diagnosis(result: ResultView, diagnosis: DiagnosisView, server: str | None)
         text.append(f"\n    Its repro script was run, and does not show it: {diagnosis.confirmation.summary}", "yellow")
     for note in diagnosis.notes:
         text.append(f"\n    {note}", "yellow")
+    return text
+
+
+def _inside(diagnosis: DiagnosisView) -> Text:
+    text = Text()
+    if layer := diagnosis.layer:
+        text.append(f"\n    layer at fault: {layer.title}")
+        text.append(f"\n        {layer.summary}" * bool(layer.rungs[1:]), "dim")
+    if first := diagnosis.operator:
+        heading, *lines = operators.in_lines(first)
+        text.append(f"\n    first operator: {heading}" + "".join(f"\n        {line}" for line in lines))
+    for each in diagnosis.breaks[:_MOST_BREAKS]:
+        place = each.split.location
+        text.append(f"\n    break at {where(place)}  {place.source}" if place else "\n    break")
+        text.append(f"\n        {each.summary}")
+        text.append("".join(f"\n        {line.strip()}" for line in each.split.explanation.splitlines() if line), "dim")
+        if removal := each.removed_by:
+            text.append(
+                f"\n        removed with: {removal.step.name} ({counted(removal.breaks_left, 'break')} left)", "green"
+            )
+            text.append("".join(f"\n            {line}" for line in removal.step.lines.splitlines()))
+    if more := len(diagnosis.breaks[_MOST_BREAKS:]):
+        text.append(f"\n    and {counted(more, 'more break')}, which --json lists", "dim")
     return text
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from canitrace.app.services.jobs import JobView
-from canitrace.probe.contract import FINDINGS
+from canitrace.probe.contract import DIAGNOSED
 
 # A worker that has only just started has not reported yet.
 _WAITING_GRACE_SECONDS = 2.0
@@ -27,7 +27,7 @@ class Progress:
     def note(self) -> str:
         job = self.job
         # Only a diagnosis keeps a job running once every cell has its result.
-        is_diagnosing = 0 < job.done == job.total and any(verdict in FINDINGS for verdict in job.verdicts)
+        is_diagnosing = 0 < job.done == job.total and any(verdict in DIAGNOSED for verdict in job.verdicts)
         return self.delay or "diagnosing" * is_diagnosing
 
 

@@ -1,0 +1,1 @@
+"""Finds the first operator of a call that differs from eager."""
