@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from canitrace.app.rules.diagnosis.findings import LayerAtFault, Rung
-from canitrace.app.rules.diagnosis.sameness import is_rid_of, same_finding
+from canitrace.app.rules.diagnosis.sameness import is_rid_of, is_silent, same_finding
 from canitrace.app.rules.text import one_line
 from canitrace.probe.contract import Outcome, Verdict
 from canitrace.probe.contract.insights import Insight
@@ -131,7 +131,7 @@ class LayerSearch:
         # A step has less time than the cell had, so its timeout is not the cell's.
         if insight.problem or outcome.verdict is Verdict.TIMEOUT or not same_finding(original, outcome):
             return Rung(layer=layer, name=name, fault="not known", detail=detail)
-        if insight.raised_later:
+        if insight.raised_later and not is_silent(original):
             return Rung(layer=layer, name=name, fault="absent", detail="It ends before the error is raised.")
         return Rung(layer=layer, name=name, fault="shows", detail=detail)
 

@@ -58,6 +58,7 @@ class _Exports:
         self._made: list[tuple[Captured, str | None, Callable[..., Any]]] = []
         self._sessions: weakref.WeakKeyDictionary[Any, tuple[Captured, Callable[..., Any]]]
         self._sessions = weakref.WeakKeyDictionary()
+        self._has_raised = False
 
     def export(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if is_torchs_own_call():
@@ -91,8 +92,9 @@ class _Exports:
             self._lens.tell()
 
     def _note_later_error(self, is_later: bool) -> None:
-        if is_later and self._look.layer is Layer.CAPTURE:
-            self._lens.insight.raised_later = True
+        """Only the first error counts, as it decides the verdict of a script that catches them."""
+        if not self._has_raised and self._look.layer is Layer.CAPTURE:
+            self._has_raised, self._lens.insight.raised_later = True, is_later
             self._lens.tell()
 
     def open_session(

@@ -28,6 +28,8 @@ NUMBERED = r"_\d+$"
 
 def watch(lens: Lens) -> None:
     rung = COMPILERS[Layer.DECOMPOSITIONS if lens.look.layer is Layer.DECOMPOSITIONS else Layer.INDUCTOR]
+    # Those in the bisector's table. It has other hooks, of which one skips the whole compiler.
+    subsystems: set[str] = set()
     # A pass is a suspect only once it has changed the graph.
     in_a_pass: list[list[tuple[str, str]]] = []
 
@@ -42,7 +44,8 @@ def watch(lens: Lens) -> None:
 
     def note(subsystem: str, name: str) -> None:
         count = len(lens.insight.suspects)
-        lens.suspect(subsystem, name)
+        if subsystem in subsystems:
+            lens.suspect(subsystem, name)
         if len(lens.insight.suspects) > count:
             # The compiler may not survive.
             lens.tell()
@@ -62,6 +65,7 @@ def watch(lens: Lens) -> None:
     def watch_bisector(module: Any) -> None:
         module.CompilerBisector.disable_subsystem = staticmethod(is_off)
         for change in module.BACKENDS.get(rung, ()):
+            subsystems.add(change.name)
             if hasattr(change, "config_field") and change.config_name in CONFIGS:
                 when_imported(CONFIGS[change.config_name], functools.partial(on_setting, change))
 
