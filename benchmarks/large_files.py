@@ -1,4 +1,7 @@
-"""Peak memory and stored bytes for a project with a 400 MB checkpoint, checked here and on a server."""
+"""Peak memory for a project with a 400 MB checkpoint, and for a 1 GB program that is saved, here and on a server.
+
+Name `checkpoint` or `saved` to run only that part.
+"""
 
 import hashlib
 import os
@@ -7,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -16,6 +20,12 @@ from tests.support.services import Postgres
 from tools.fetch_test_programs import put_on_path
 
 MEGABYTES = 400
+GIGABYTE = """
+import torch
+model = torch.nn.Embedding.from_pretrained(torch.rand(1000, 1000).repeat(250, 1))
+def inputs():
+    return (torch.tensor([0, 7, 249_999]),), {}
+"""
 
 
 def make_project(root: Path) -> None:
@@ -36,8 +46,8 @@ def peak_mb(pid: int) -> float:
     return 0
 
 
-def check(root: Path, home: Path, *flags: str) -> float:
-    command = [CANITRACE, "check", "checks/net.py", "--env", sys.executable, "--backend", "fx", *flags]
+def check(root: Path, home: Path, *flags: str, model: Sequence[str] = ("checks/net.py", "--backend", "fx")) -> float:
+    command = [CANITRACE, "check", *model, "--env", sys.executable, *flags]
     environment, peak = variables(home, token=ADMIN_TOKEN, slots=1, cold=1), 0.0
     with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True) as process:
         while process.poll() is None:
@@ -51,8 +61,26 @@ def stored_mb(home: Path) -> float:
     return sum(path.stat().st_size for path in home.rglob("*") if path.is_file()) / 1e6
 
 
-def main() -> None:
-    put_on_path()
+def save_and_load(root: Path, home: Path, folder: str, *flags: str) -> str:
+    saving = check(root, home, "--save", folder, *flags, model=["big.py", "--backend", "jit_trace"])
+    (program,) = (root / folder).glob("*/model.pt")
+    loading = check(root, home, *flags, model=[str(program)])
+    return f"{program.stat().st_size / 1e6:,.0f} MB; the command {saving:.0f} MB to save, {loading:.0f} MB to load"
+
+
+def saved() -> None:
+    with tempfile.TemporaryDirectory() as name, Postgres() as postgres, postgres.database() as url:
+        root, home = write(Path(name, "project"), {"big.py": GIGABYTE}), Path(name, "home")
+        print(f"here: {save_and_load(root, home, 'here')}; {stored_mb(home):,.0f} MB stored")
+        with serving(Path(name, "server"), slots=1, cold=1, database_url=url) as server:
+            idle = peak_mb(server.process.pid)
+            print(f"Postgres: {save_and_load(root, home, 'served', '--server', server.url)}", end="")
+            with server.client.stream("GET", "/api/v1/results/1/artifact?zip=true") as response:
+                zipped = sum(map(len, response.iter_bytes())) / 1e6
+            print(f"; web and worker {peak_mb(server.process.pid):.0f} MB, from {idle:.0f}; a zip of {zipped:,.0f} MB")
+
+
+def checkpoint() -> None:
     with tempfile.TemporaryDirectory() as name, Postgres() as postgres:
         root, home = Path(name, "project"), Path(name, "home")
         make_project(root)
@@ -68,4 +96,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    put_on_path()
+    for part in (checkpoint, saved):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            part()

@@ -12,7 +12,7 @@ from canitrace.app.services.bisect.reports import BisectView
 from canitrace.app.services.models.arguments import ModelOptions, model_requests
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
-from canitrace.cli.options import BACKEND_HELP, AsJson, DeviceOption, MaxCalls, Timeout
+from canitrace.cli.options import BACKEND_HELP, AsJson, DeviceOption, Inputs, MaxCalls, Timeout
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, show, table
 from canitrace.client.bisect import run_bisect
@@ -20,7 +20,7 @@ from canitrace.probe.contract import Scenario
 
 
 def bisect(
-    model: Annotated[str, typer.Argument(help="A script, a config, or a name as for check.", show_default=False)],
+    model: Annotated[str, typer.Argument(help="A script, a file or a name as for check.", show_default=False)],
     backend: Annotated[str, typer.Option(metavar="B", help=BACKEND_HELP)],
     first: Annotated[str, typer.Option("--from", metavar="VERSION", help="2.3.0, or 2.3 for its last patch release.")],
     last: Annotated[str, typer.Option("--to", metavar="VERSION", help="The same, or latest.")],
@@ -30,6 +30,7 @@ def bisect(
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
     max_calls: MaxCalls = None,
+    inputs: Inputs = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the release at which a verdict changes.
@@ -38,7 +39,7 @@ def bisect(
     """
     settings = load_settings()
     logs.configure(settings, logging.WARNING)
-    (named,) = model_requests([model], ModelOptions(max_calls=max_calls), settings)
+    (named,) = model_requests([model], ModelOptions(max_calls=max_calls, inputs=inputs), settings)
     cell = {"model": named, "backend": backend, "scenario": scenario}
     releases = {"package": package, "from": first, "to": last, "hold": hold}
     request = parse(BisectRequest, **cell, **releases, device=device, timeout=timeout)

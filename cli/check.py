@@ -14,7 +14,17 @@ from canitrace.app.services.gate import reports
 from canitrace.app.services.models.arguments import FORMS
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes
-from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Measure, Scenarios, Timeout, repeatable
+from canitrace.cli.options import (
+    AsJson,
+    Backends,
+    DeviceOption,
+    Inputs,
+    MaxCalls,
+    Measure,
+    Scenarios,
+    Timeout,
+    repeatable,
+)
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, print_gaps
 
@@ -37,6 +47,8 @@ def check(
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no stored result.")] = False,
     diagnose: Annotated[bool, typer.Option("--diagnose", help="Try workarounds, and find the culprit.")] = False,
     measure: Measure = False,
+    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the file of each program there.")] = None,
+    inputs: Inputs = None,
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help="Run on this server, with CANITRACE_TOKEN.")] = None,
     name: Annotated[str | None, typer.Option(help="The model's name in the matrix.")] = None,
@@ -68,6 +80,8 @@ def check(
         fresh=fresh,
         diagnose=diagnose,
         measure=measure,
+        save=save,
+        inputs=inputs,
         server=server,
         name=name,
         requirements=requirements,
@@ -84,6 +98,8 @@ def check(
         report = checking.run(models, None, None, options, tell, "latest")
     if as_json:
         answer = {"job": report.job.id, "results": [result.model_dump(mode="json") for result in report.results]}
+        if save:
+            answer["saved"] = [each.as_json() for each in report.saved]
         judged = report.checked.report
         typer.echo(json.dumps(answer | ({"changes": reports.as_json(judged.cases)} if judged.against_baseline else {})))
         print_gaps(report.gaps, stderr=True)

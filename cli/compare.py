@@ -18,7 +18,7 @@ from canitrace.app.services.results.observations import Brief
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import load_settings
 from canitrace.cli import exit_codes
-from canitrace.cli.options import AsJson, Backends, DeviceOption, MaxCalls, Scenarios, Timeout, split
+from canitrace.cli.options import AsJson, Backends, DeviceOption, Inputs, MaxCalls, Scenarios, Timeout, split
 from canitrace.cli.progress import showing_progress
 from canitrace.cli.terminal import console, print_gaps, show, table
 from canitrace.client.compare import run_comparison
@@ -35,6 +35,7 @@ def compare(
     device: DeviceOption = "cpu",
     timeout: Timeout = None,
     max_calls: MaxCalls = None,
+    inputs: Inputs = None,
     blame: Annotated[bool, typer.Option("--blame", help="Run the mixed pairs of torch and transformers.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -48,8 +49,10 @@ def compare(
     asked: JobRequest | Scope
     if models:
         options = {"backends": split(backends), "scenarios": split(scenarios), "device": device, "timeout": timeout}
-        requests = model_requests(models, ModelOptions(max_calls=max_calls), settings)
+        requests = model_requests(models, ModelOptions(max_calls=max_calls, inputs=inputs), settings)
         asked = parse(JobRequest, models=requests, environments=[before, after], **options)
+    elif inputs is not None:
+        raise BadInputError("--inputs goes with a MODEL. What is stored keeps the inputs that it came with.")
     elif max_calls is not None:
         raise BadInputError("--max-calls goes with a MODEL. What is stored keeps the limit that it came with.")
     else:

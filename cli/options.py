@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,6 +32,9 @@ MaxCalls = Annotated[
     ),
 ]
 Measure = Annotated[bool, typer.Option("--measure", help="Time each program that agrees with eager against it.")]
+Inputs = Annotated[
+    Path | None, typer.Option("--inputs", metavar="FILE", help="The tensors for a saved program: safetensors or npz.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from . import devices, locations, shortages
 from .backends.base import CannotRunError, Strategy, Task, UnwrittenError
 from .contract import (
+    FINDINGS,
     Caveat,
     CellRequest,
     Check,
@@ -40,6 +42,7 @@ from .models.seeds import seed_all
 from .models.subject import Call, NotAvailableError
 from .models.tensors import call_tensors
 from .record import Record
+from .saved.keeping import NOT_SURVIVED, Keeper
 from .weightless import capture_without_weights
 
 _BLAME = {
@@ -72,6 +75,7 @@ class Cell:
         self._readers: list[Callable[[], Graph]] = []
         self._graphs: list[Graph] = []
         self._runs: ProgramRuns | None = None
+        self._keeper = Keeper(request) if request.keep else None
 
     def run(self) -> Outcome:
         locations.set_folder(self._request.folder)
@@ -101,7 +105,11 @@ class Cell:
         eager = self.eager = Eager(copies, record)
         runs = self._capture_and_call(copies, eager, eager.record())
         self._runs = None
-        return runs.conclude(copies)
+        outcome = runs.conclude(copies)
+        if self._keeper and self.evidence and outcome.verdict not in FINDINGS:
+            record(Stage.JUDGE, dataclasses.replace(self._finish(outcome), no_artifact=NOT_SURVIVED))
+            self._keeper.leave_with(outcome, self.evidence, copies)
+        return outcome
 
     def _require_backend(self) -> None:
         """What the machine lacks is to blame only if the cell would apply once that is installed."""
@@ -178,6 +186,8 @@ class Cell:
         evidence = self.evidence = Evidence(traits, reference)
         made, task = self._to_capture(copies)
         self._record(Stage.JUDGE)
+        if self._keeper:
+            self._keeper.watch(task, made)
         evidence.blind_spots = [*reference.caveats, *of_eagers_outputs(reference.run)]
         state = model_state(made)
         if eager.input_gradients:

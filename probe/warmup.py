@@ -143,6 +143,8 @@ def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
         if runs_as_written:
             # Its libraries may capture as they are imported, which must be seen.
             _import(".as_written.cell", ".as_written.captures", ".as_written.lending")
+        elif model.saved:
+            _import(".saved.cell")
         elif model.kind is ModelKind.SCRIPT:
             _import_for_script(Path(folder), model)
         else:

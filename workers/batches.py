@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import CanitraceError, DatabaseUnavailableError
 from canitrace.app.rules import documents, outside
+from canitrace.app.rules.artifacts import Description
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.operators import has_a_wrong_number
 from canitrace.app.rules.text import one_line
@@ -23,19 +24,20 @@ from canitrace.app.services.jobs import architecture_cells
 from canitrace.app.services.models import hub
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.queue import Claim
-from canitrace.app.services.results import recording
+from canitrace.app.services.results import artifacts, recording, references
 from canitrace.app.services.results.recording import Finished
 from canitrace.app.store import graphs
 from canitrace.app.store.tables.jobs import Cell
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Result
-from canitrace.probe.contract import Fault, ModelKind, Outcome, Verdict
-from canitrace.probe.contract.backends import runnable
-from canitrace.workers import large_files, machine, measuring
+from canitrace.probe.contract import Fault, ModelKind, Outcome, Reference, Scenario, Verdict
+from canitrace.probe.contract.backends import LOAD, runnable
+from canitrace.workers import large_files, loading, machine, measuring
 from canitrace.workers.diagnosing import Patient, diagnose
 from canitrace.workers.environments import NoSuitableBuildError, NotBuiltError
 from canitrace.workers.interpreter import Contents, Interpreter
-from canitrace.workers.probing.batch import BatchPlan
+from canitrace.workers.keeping import Keeping
+from canitrace.workers.probing.batch import BatchPlan, CellRun
 from canitrace.workers.probing.launching import ProbeSpec
 from canitrace.workers.probing.limits import Limits
 from canitrace.workers.probing.process import ProbeStartError, StoppedError, list_architectures
@@ -57,6 +59,7 @@ class BatchRun:
         self._context = context
         self._gpu = gpu
         self._lane = claim.lane
+        self._reference: Reference | None = None
         self._cores = measuring.Cores(context.settings.home, self._stopped)
 
     def run(self, environment_failure: Exception | None) -> None:
@@ -87,11 +90,16 @@ class BatchRun:
             findings := context.transact(lambda session: diagnoses.due(session, self.claim))
         ):
             self._diagnose(findings)
+        if self._lane.job.diagnose and self._lane.job.keep:
+            self._keep_with_workarounds()
         context.transact(lambda session: queue.finish(session, self.claim))
 
     def _reuse(self, session: Session, setup_id: int) -> Sequence[Cell]:
         recording.reuse_for_lane(session, self._lane, setup_id)
         recording.reuse_for_batch(session, self.claim, setup_id)
+        if self._lane.turn is not None:
+            self._reference = references.for_batch(session, self.claim)
+            recording.reuse_in_turn(session, self.claim, setup_id, self._reference)
         return queue.pending_cells(session, self.claim)
 
     @property
@@ -123,29 +131,48 @@ class BatchRun:
 
     def _could_leak(self, model: Draft, backends: Sequence[str]) -> bool:
         """Whether someone else's code would run beside the model's large files, which no reader is shown."""
+        return self._is_others(model) and any(row and row.runs_any_code for row in map(runnable, backends))
+
+    def _is_others(self, model: Draft) -> bool:
         job = self._lane.job
-        is_others = not job.by_admin and job.submitter_id != model.sender_id
-        return is_others and any(row and row.runs_any_code for row in map(runnable, backends))
+        return not job.by_admin and job.submitter_id != model.sender_id
+
+    def _keeping(self, runner: CellRunner, model: Draft) -> Keeping:
+        withheld = self._is_others(model) and bool(model.outside.in_place or model.outside.uploaded)
+        return Keeping(self._context, runner, withheld, self._stopped)
+
+    def _run_cell(self, runner: CellRunner, model: Draft, cell: Cell) -> tuple[CellRun, Description | None]:
+        is_load = model.source.saved and (cell.backend, cell.scenario) == (LOAD, Scenario.DEFAULT)
+        if is_load and not model.source.has_reference:
+            return loading.run(self._context, runner, self._reference, self._stopped), None
+        if self._lane.job.keep:
+            return self._keeping(runner, model).run(cell.backend, cell.scenario)
+        return runner.run(cell.backend, cell.scenario), None
 
     def _run_cells(self, cells: Sequence[Cell], contents: Contents, setup_id: int) -> None:
         cold = self._context.settings.cold or self._lane.job.cold
         with self._runner([cell.backend for cell in cells], cold) as (runner, model):
             for cell in cells:
                 with self._cores.taken():
-                    run = runner.run(cell.backend, cell.scenario)
+                    run, artifact = self._run_cell(runner, model, cell)
                 outcome = documents.as_told_of(model.source, run.outcome)
                 outcome = outside.with_advice(outcome, model.outside, bool(model.source.import_paths))
                 steady = run.steady and not contents.editable
                 tight = (outcome.time_limit or math.inf) < self._context.settings.timeout_seconds
                 packed = [graphs.pack(graph) for graph in outcome.graphs]
-                finished = Finished(outcome, run.log, run.seconds, packed, steady, tight)
+                files = outcome.files if outcome.reference else []
+                finished = Finished(outcome, run.log, run.seconds, packed, steady, tight, files, artifact=artifact)
                 if self._lane.job.measure:
                     finished = measuring.with_speed(finished, runner, self._cores, model.source, cell)
                 self._record(cell, setup_id, finished)
                 fields = {"model": model.name, "torch": contents.packages.get("torch"), "backend": cell.backend}
                 fields["verdict"] = outcome.verdict
                 log.info("%(model)s, torch %(torch)s, %(backend)s: %(verdict)s", fields, extra=fields)
-            if model.source.kind is not ModelKind.SCRIPT and self.interpreter and not contents.editable:
+            if (
+                model.source.kind not in (ModelKind.SCRIPT, ModelKind.SAVED)
+                and self.interpreter
+                and not contents.editable
+            ):
                 self._report_architectures(self.interpreter, contents)
 
     def _report_architectures(self, interpreter: Interpreter, contents: Contents) -> None:
@@ -172,12 +199,29 @@ class BatchRun:
             outcome = diagnoses.outcome_of(result)
             own = [graphs.load(session, link.graph_id) for link in result.graphs if has_a_wrong_number(outcome)]
             patient = Patient(result.backend, result.scenario, outcome, self._limits, write_repro, own)
+        if source.saved:
+            nothing = Findings(notes=["A saved program cannot be changed, so no workaround or culprit is looked for."])
+            context.transact(lambda session: diagnoses.record(session, self.claim, result_id, nothing, []))
+            return
         with self._cores.taken():
             found = diagnose(runner, patient, context.settings.diagnosis_seconds)
         for location in found.findings.locations():
             documents.locate(source, location)
         packed = [graphs.pack(graph) for graph in found.graphs]
         context.transact(lambda session: diagnoses.record(session, self.claim, result_id, found.findings, packed))
+
+    def _keep_with_workarounds(self) -> None:
+        context, claim = self._context, self.claim
+        with context.database.read() as session:
+            mended = artifacts.awaiting_a_workarounds(session, claim.lane.job, claim.batch_id)
+        if not mended:
+            return
+        with self._runner([result.backend for result, _ in mended], context.settings.cold) as (runner, model):
+            for result, diagnosis in mended:
+                steps = diagnoses.view(diagnosis).workarounds[0].steps
+                with self._cores.taken():
+                    made = self._keeping(runner, model).with_workaround(result.backend, result.scenario, steps)
+                context.transact(partial(recording.record_artifact, claim=claim, result_id=result.id, made=made))
 
     def _list_architectures(self) -> None:
         with self._context.environments.use(wanted_by(self._lane)) as interpreter:

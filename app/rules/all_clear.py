@@ -14,10 +14,18 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from canitrace.app.rules.changes import WORKING, ChangeKind, Side, compare
+from canitrace.app.rules.changes import (
+    OTHER_REFERENCES,
+    WORKING,
+    ChangeKind,
+    Side,
+    as_compared,
+    compare,
+    have_other_references,
+)
 from canitrace.app.rules.labels import way_of
 from canitrace.app.rules.text import counted
-from canitrace.probe.contract import FINDINGS, Device, Scenario, Verdict
+from canitrace.probe.contract import FINDINGS, Device, Fault, Scenario, Verdict
 
 _Cell = TypeVar("_Cell", bound=Hashable)
 
@@ -74,6 +82,7 @@ _MOOT = {
     Verdict.UNVERIFIED: Reading(Weight.MOOT, "It could not be compared with eager."),
     Verdict.BROKEN: Reading(Weight.MOOT, "The model itself does not run."),
 }
+_UNLOADED = {Verdict.UNAVAILABLE: "It cannot be loaded there.", Verdict.UNVERIFIED: "Its values were not compared."}
 _MOST_WAYS_NAMED = 6
 
 
@@ -104,6 +113,10 @@ def is_right(now: Side | None, scenario: Scenario, named: bool = True) -> Readin
         return _NO_ANSWER if named or now.verdict is not Verdict.UNAVAILABLE else _LACKED
     if now.verdict in FINDINGS:
         return _WORSE
+    is_lacked = now.verdict is Verdict.UNAVAILABLE and now.fault is Fault.BACKEND
+    if now.loads and (is_lacked or (now.verdict is Verdict.UNVERIFIED and not now.is_reference)):
+        # A saved program has one cell in each environment, so no other can speak for it there.
+        return Reading(Weight.GAP, _UNLOADED[now.verdict])
     return FINE if _keeps_its_promise(now, scenario) else _MOOT[now.verdict]
 
 
@@ -123,6 +136,9 @@ def is_no_worse(before: Side | None, after: Side | None, scenario: Scenario, nam
         return _MOOT[Verdict.UNAVAILABLE] if after.is_answer else _LACKED
     if not (before.is_answer and after.is_answer):
         return _NO_ANSWER
+    if have_other_references(before, after):
+        return Reading(Weight.GAP, OTHER_REFERENCES.reason)
+    before, after = as_compared(before, after)
     difference = compare(before, after)
     if difference is None:
         if before.tight_limit is not None and not _keeps_its_promise(after, scenario):

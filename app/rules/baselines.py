@@ -15,6 +15,7 @@ from canitrace.app.rules.causes import cause_key
 from canitrace.app.rules.changes import ChangeKind, Difference, Side, compare_rerun
 from canitrace.app.rules.saved_text import parse_json
 from canitrace.probe.contract import Device, Fault, Scenario, Symptom, SymptomKind, Verdict
+from canitrace.probe.contract.backends import LOAD
 
 Key = tuple[str, str, str, str, str]
 # Part of the file's format: an `error` may open by naming the call that raised it.
@@ -38,6 +39,7 @@ class Entry(BaseModel):
     transformers: str | None = None
     # Of a result in hand. The file holds real answers only.
     fault: Fault | None = Field(default=None, exclude=True)
+    is_reference: bool = Field(default=False, exclude=True)
 
     @property
     def key(self) -> Key:
@@ -51,7 +53,8 @@ class Entry(BaseModel):
     @property
     def side(self) -> Side:
         symptom = Symptom(SymptomKind.RAISES, _LATER_CALL.sub("", self.error)) if self.error else None
-        return Side(self.verdict, cause_key(self.verdict, self.backend, symptom), self.breaks, fault=self.fault)
+        cause, loads = cause_key(self.verdict, self.backend, symptom), self.backend == LOAD
+        return Side(self.verdict, cause, self.breaks, fault=self.fault, loads=loads, is_reference=self.is_reference)
 
 
 class _File(BaseModel):

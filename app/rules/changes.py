@@ -1,6 +1,6 @@
 """What the difference between two results of a cell amounts to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from canitrace.app.rules.text import counted
@@ -33,6 +33,10 @@ class Side:
     tight_limit: float | None = None
     # Their kinds. None where they were not recorded.
     caveats: frozenset[str] | None = None
+    # Of a saved program. With no manifest, it has the hash of the outputs that it was held to, which may be its own.
+    loads: bool = False
+    reference: str | None = None
+    is_reference: bool = False
 
     @property
     def is_answer(self) -> bool:
@@ -49,6 +53,9 @@ class Difference:
 
 
 NOT_REPEATED = Difference(ChangeKind.FLAKY, "It looked like a regression, but not when run again in a new process.")
+OTHER_REFERENCES = Difference(
+    ChangeKind.NOT_COMPARABLE, "The two sides were held to different outputs. Run both in one job."
+)
 WORKING = (Verdict.PASS, Verdict.PARTIAL)
 _LOUD = (Verdict.FAIL, Verdict.CRASH, Verdict.TIMEOUT, Verdict.OOM)
 _SILENT = (Verdict.FRAGILE, Verdict.WRONG)
@@ -76,16 +83,54 @@ _TURNS: list[tuple[tuple[Verdict, ...], tuple[Verdict, ...], ChangeKind, str]] =
 ]
 
 
+# In place of the reasons above, by the later side's verdict.
+_OF_A_SAVED_FILE = {
+    **dict.fromkeys(_LOUD, "The saved file no longer loads and runs."),
+    **dict.fromkeys(_SILENT, "The saved file now gives other values."),
+    **dict.fromkeys(WORKING, "The saved file now loads, and gives the right values."),
+}
+
+
+def as_compared(before: Side, after: Side) -> tuple[Side, Side]:
+    """A reference is `unverified` on its own. Beside a side that was held to it, it is what is right."""
+    if before.reference is None or before.reference != after.reference or before.is_reference == after.is_reference:
+        return before, after
+    held = after if before.is_reference else before
+    if held.verdict not in (*WORKING, *_SILENT):
+        return before, after
+    # Going back to the older side changes the values just as much.
+    if after.is_reference and held.verdict in _SILENT:
+        return replace(before, verdict=Verdict.PASS, fault=None, is_reference=True), replace(before, probe=after.probe)
+    right = replace(before if before.is_reference else after, verdict=Verdict.PASS, fault=None)
+    return (right, after) if before.is_reference else (before, right)
+
+
 def compare(before: Side | None, after: Side | None) -> Difference | None:
     """None when nothing has changed. A side that was not run is None."""
     if before is None or after is None:
         return Difference(ChangeKind.NOT_COMPARABLE, "It was not run on both sides.")
+    before, after = as_compared(before, after)
+    difference = _compare(before, after)
+    if after.loads and difference and difference.kind in (ChangeKind.REGRESSED, ChangeKind.FIXED):
+        return replace(difference, reason=_OF_A_SAVED_FILE.get(after.verdict, difference.reason))
+    return difference
+
+
+def have_other_references(before: Side, after: Side) -> bool:
+    """Neither verdict then says anything of the other side's values."""
+    both_ran = {before.verdict, after.verdict} <= {*WORKING, *_SILENT, *_UNVERIFIED}
+    return both_ran and None not in (before.reference, after.reference) and before.reference != after.reference
+
+
+def _compare(before: Side, after: Side) -> Difference | None:
     if not (before.is_answer and after.is_answer):
         return Difference(ChangeKind.NOT_COMPARABLE, "One side could not be run.")
     if after.tight_limit is not None and before.tight_limit is None and before.seconds > after.tight_limit:
         return Difference(ChangeKind.NOT_COMPARABLE, "It had less time than the earlier side took.")
     if before.probe != after.probe:
         return Difference(ChangeKind.NOT_COMPARABLE, "Two versions of canitrace judged the two sides.")
+    if have_other_references(before, after):
+        return OTHER_REFERENCES
     if before.verdict in WORKING and after.verdict in WORKING:
         if (before.verdict, before.breaks) == (after.verdict, after.breaks):
             return None

@@ -37,6 +37,17 @@ WORDING = {
     Verdict.BROKEN: Wording("⊘", "The model itself does not run", "The model does not load or run eagerly here."),
     Verdict.ERROR: Wording("*", "canitrace could not tell", "A fault of canitrace or of the machine."),
 }
+# `load` captures nothing, and may have no eager to go by.
+LOAD_WORDING = WORDING | {
+    verdict: Wording(WORDING[verdict].symbol, headline, meaning)
+    for verdict, headline, meaning in (
+        (Verdict.PASS, "Loads, and gives the same values", "It agrees with its reference on every stored call."),
+        (Verdict.WRONG, "Silently gives other values", "It loads and raises nothing, and differs from its reference."),
+        (Verdict.FAIL, "Does not load, or does not run", "Loading the file raised, or calling it did."),
+        (Verdict.UNVERIFIED, "Loads, but is not checked", "There is nothing to compare its values with."),
+        (Verdict.BROKEN, "Not a saved program", "The file is damaged, or is of another kind."),
+    )
+}
 WHOSE_FAULT = {
     Fault.MODEL: "This is down to the model.",
     Fault.BACKEND: "This is down to the backend, in this release.",

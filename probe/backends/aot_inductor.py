@@ -7,11 +7,12 @@ import dataclasses
 import torch
 
 from ..contract import Device, Fault, Graph
+from ..contract.backends import Format
 from ..models.signatures import describe, outline
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors
 from . import needs, strategy_of
-from .base import RefusedCallError, Task
+from .base import RefusedCallError, SavedAs, Task
 from .code import Code, new_file
 from .export import export, exporter_call
 from .toolchain import set_fallback_random, use_toolkit, without_precompiled_headers
@@ -44,7 +45,9 @@ def compile_ahead(task: Task, code: Code) -> None:
     again = ", args, kwargs" * needs.takes(torch._inductor.aoti_compile_and_package, "args")
     code.add(*new_file("model.pt2"))
     options = ", ".join(["package_path=file", *code.keywords("torch._inductor.aoti_compile_and_package")])
-    code.add(f"program = aoti_load_package(aoti_compile_and_package(exported{again}, {options}))")
+    code.add(f"file = aoti_compile_and_package(exported{again}, {options})")
+    code.has_written(SavedAs(Format.AOT_INDUCTOR))
+    code.add("program = aoti_load_package(file)")
 
 
 def _as_library(task: Task, code: Code) -> None:

@@ -9,10 +9,22 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..contract import Caveat, Device, Graph, GraphBreak
-from ..contract.backends import Traits
+from ..contract.backends import Format, Traits
 from ..models.generation.ways import Way
 from ..models.sizes import Symbolic
 from ..models.subject import Call
+
+
+@dataclass(frozen=True)
+class SavedAs:
+    """How a backend's file is used. The functions take the lines' variables first, among which is `file`."""
+
+    format: Format
+    # The file's own arguments for a call of the model.
+    feed: Callable[[Any, Call], Call] = lambda it, call: call
+    output_names: Callable[[Any], list[str]] = lambda it: []
+    # onnxruntime's, if that is not its default.
+    optimization: str | None = None
 
 
 @dataclass
@@ -37,6 +49,10 @@ class Task:
     caveats: list[Caveat] = field(default_factory=list)
     # With this, the calls are prompts to generate from.
     generation: Way | None = None
+    # With this, the program is the one that is loaded from its file. It is told of the file just before.
+    on_saved: Callable[[SavedAs, Any], None] | None = None
+    # Is then told of each call that is judged, before it is made.
+    on_call: Callable[[Call], None] = lambda call: None
 
     def note(self, kind: str, text: str) -> None:
         """The first caveat of a kind stands for the rest."""

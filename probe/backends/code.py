@@ -16,7 +16,7 @@ import torch
 from ..contract.backends import Backend
 from ..models.subject import Call
 from ..source.literals import quoted
-from .base import Capture, Program, Task
+from .base import Capture, Program, SavedAs, Task
 
 Around = Callable[[], contextlib.AbstractContextManager[Any]]
 # The home of the classes that the lines define. Stored graphs spell it out.
@@ -43,8 +43,11 @@ class Code:
         self.model, self.model_value = model, task.model
         # Define `program`, unless the capture has left one that takes the model's own arguments.
         self.to_run: list[str] = []
-        # Save what was captured, and load it under the same name.
-        self.to_reload: list[str] = []
+        # Save what was captured as `file`, and load that under the same name.
+        self.to_save: list[str] = []
+        self.to_load: list[str] = []
+        # With `to_save`, or else through `has_written`.
+        self.saved_as: SavedAs | None = None
         self.around_reloading: Around = contextlib.nullcontext
         # Gives the program's parameters and buffers by name.
         self.state: Callable[[Any], dict[str, Any]] | None = None
@@ -73,14 +76,19 @@ class Code:
         """It is called once the lines so far have run, so it sees a graph that later ones change or fail on."""
         self._steps[-1].watchers.append(watcher)
 
+    def has_written(self, saved_as: SavedAs) -> None:
+        """The lines so far have written `file`, and the next ones load it."""
+        if on_saved := self._task.on_saved:
+            self.then(lambda it: on_saved(saved_as, it))
+
     def text(self) -> Capture:
-        return Capture([line for step in self._steps for line in step.lines], self.to_run, self.to_reload)
+        return Capture([line for step in self._steps for line in step.lines], self.to_run, self.to_save + self.to_load)
 
     def compiled(self, name: str) -> Callable[[], Program]:
         """Gives the function that runs the lines."""
         # In our folder, so that these frames count as ours and never as the model's.
         file = str(Path(__file__).with_name(f"<{name}>"))
-        parts = [*(step.lines for step in self._steps), self.to_reload, self.to_run]
+        parts = [*(step.lines for step in self._steps), self.to_save, self.to_load, self.to_run]
         source, codes = "", []
         for part in ("".join(f"{line}\n" for line in lines) for lines in parts):
             codes.append(compile("\n" * source.count("\n") + part, file, "exec", dont_inherit=True))
@@ -90,7 +98,7 @@ class Code:
         return lambda: self._run(file, codes)
 
     def _run(self, file: str, codes: list[types.CodeType]) -> Program:
-        *capturing, to_reload, to_run = codes
+        *capturing, to_save, to_load, to_run = codes
         task, program, state = self._task, self.program, self.state
         given = {"torch": torch, self.model: self.model_value, "args": task.example.args, "kwargs": task.example.kwargs}
         with _module(**given, dynamic_shapes=task.symbolic and task.symbolic.declared, __file__=file) as names:
@@ -99,18 +107,26 @@ class Code:
                     exec(code, vars(names))
                 for watcher in step.watchers:
                     watcher(names)
+            if task.on_saved and self.saved_as:
+                with self.around_reloading():
+                    exec(to_save, vars(names))
+                    task.on_saved(self.saved_as, names)
+                    exec(to_load, vars(names))
             exec(to_run, vars(names))
 
         def reload() -> Callable[..., Any]:
             # Under names of its own, as the first program is still called afterwards.
             with _module(**vars(names)) as again, self.around_reloading():
-                exec(to_reload, vars(again))
+                exec(to_save, vars(again))
+                exec(to_load, vars(again))
                 exec(to_run, vars(again))
             return self._guarded(again.program)
 
         program.run, program.bare = self._guarded(names.program), names.program
+        if task.on_saved:
+            program.before_call = task.on_call
         program.state = (lambda: state(names)) if state else None
-        program.reload = reload if self.to_reload else None
+        program.reload = reload if self.to_load and not task.on_saved else None
         # Tracers keep the classes that they have met, and with them these names.
         program.release = vars(names).clear
         return program

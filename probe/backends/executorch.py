@@ -12,17 +12,18 @@ from typing import Any
 import torch
 
 from ..contract import Device, Fault, Graph
+from ..contract.backends import Format
 from ..graphs.fx import read_fx
 from ..models.sizes import Symbolic
 from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors, is_dense
 from ..source.literals import bracketed
 from . import needs
-from .base import CannotRunError, Task
-from .code import Code, defining, program_that
+from .base import CannotRunError, SavedAs, Task
+from .code import Code, defining, new_file, program_that
 from .dynamic_shapes import shape_options
 from .export import decompose, export
-from .wrapping import tensors_of, tensors_only
+from .wrapping import tensors_like, tensors_of, tensors_only
 
 # The series that goes with each of torch's. Several do not tell pip, which then picks one that does not work.
 _FOR_TORCH = {
@@ -58,8 +59,12 @@ def lower(task: Task, code: Code) -> None:
     code.then(lambda it: task.graphs.clear())
     code.then(lambda it: task.read_now(lambda: _read(it.edge.exported_program(), is_wrapped)))
     code.add("lowered = edge.to_executorch()")
+    if task.on_saved:
+        code.add(*new_file("model.pte"), "from pathlib import Path", "Path(file).write_bytes(lowered.buffer)")
+        code.has_written(SavedAs(Format.EXECUTORCH, lambda it, call: _as_fed(task.example, call)))
+        code.add("content = Path(file).read_bytes()")
     code.add(
-        "loaded = Runtime.get().load_program(lowered.buffer)",
+        f"loaded = Runtime.get().load_program({'content' if task.on_saved else 'lowered.buffer'})",
         'method = loaded.load_method("forward")',
         around=_excusing_missing_kernels,
     )
@@ -88,6 +93,12 @@ def _as_inputs(task: Task, code: Code) -> list[str]:
     each = "torch.atleast_1d(tensor)" if has_scalars else "tensor"
     copying = f"[{each}.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors]"
     return [f"tensors = {tensors_of(task, code)}", f"tensors = {copying}"]
+
+
+def _as_fed(example: Call, call: Call) -> Call:
+    """What the lines of `_as_inputs` give."""
+    tensors = (torch.atleast_1d(tensor).contiguous() for tensor in tensors_like(example, call))
+    return Call(tuple(tensors), {})
 
 
 def _is_plain(value: Any) -> bool:

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 
 from ..contract import Device, Fault
+from ..contract.backends import Format
 from ..graphs.fx import read_fx
 from ..judge.state import module_state
 from ..models.subject import NotAvailableError
 from ..source.literals import bracketed
 from . import needs
-from .base import Task
+from .base import SavedAs, Task
 from .code import Code, new_file
 from .dynamic_shapes import shape_options
 from .wrapping import as_module
@@ -64,13 +65,14 @@ def _as_program(code: Code) -> None:
     line = "program = exported" if is_callable else "program = exported.module()"
     code.add(line)
     code.state = lambda it: dict(it.exported.state_dict) if is_callable else module_state(it.program)
-    saving = [*new_file("model.pt2"), "torch.export.save(exported, file)"]
-    code.to_reload = [*saving, "exported = torch.export.load(file)", line]
-    code.around_reloading = _raising_what_is_logged
+    code.to_save = [*new_file("model.pt2"), "torch.export.save(exported, file)"]
+    code.to_load = ["exported = torch.export.load(file)", line]
+    code.saved_as = SavedAs(Format.EXPORTED)
+    code.around_reloading = raising_what_is_logged
 
 
 @contextlib.contextmanager
-def _raising_what_is_logged() -> Iterator[None]:
+def raising_what_is_logged() -> Iterator[None]:
     """Some releases only log why a file does not load, and raise an error that says to read the log."""
     log = logging.handlers.BufferingHandler(100)
     logging.getLogger("torch.export").addHandler(log)

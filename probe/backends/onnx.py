@@ -10,16 +10,18 @@ from typing import Any
 import torch
 
 from ..contract import Device, Fault
+from ..contract.backends import Format
 from ..graphs.onnx import noting_onnx_sources, read_onnx
-from ..models.signatures import signature
-from ..models.subject import NotAvailableError
+from ..judge.state import module_state
+from ..models.signatures import new_name, signature, tensor_names
+from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors, leaves
 from ..source.literals import bracketed, literal
 from . import needs
-from .base import CannotRunError, Task
+from .base import CannotRunError, SavedAs, Task
 from .code import Code, new_file, program_that
 from .export import exporter_call
-from .wrapping import tensors_of, tensors_only
+from .wrapping import tensors_like, tensors_of, tensors_only
 
 RUNTIME_LIMITS = ("NOT_IMPLEMENTED", "Unsupported model IR version", "official support for domain", "(bfloat16)")
 _LEVELS = {
@@ -35,10 +37,10 @@ names = names if len(names) == len(tensors) else tensors"""
 # The exporter drops inputs that the graph never reads, and gives a complex tensor a last dimension of two.
 _HOLD = "held = {item.name: given[item.name].detach().cpu().contiguous().clone() for item in session.get_inputs()}"
 _AS_REAL = "held = {name: torch.view_as_real(item) if item.is_complex() else item for name, item in held.items()}"
-_RUN = """\
+RUN = """\
 outputs = session.run(None, {name: tensor.numpy() for name, tensor in held.items()})
 return tree_map(lambda array: None if array is None else torch.from_numpy(array.copy()), outputs)"""
-_RUN_IN_BFLOAT16 = """\
+RUN_IN_BFLOAT16 = """\
 # numpy has no bfloat16, which is ONNX's type 16.
 feed = {
     name: onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(tensor.view(torch.int16).numpy(), 16)
@@ -58,6 +60,10 @@ return outputs"""
 
 def through_dynamo(task: Task, code: Code) -> None:
     options = ["kwargs=kwargs", *code.keywords("torch.onnx.export", dynamo=True, verbose=False)]
+    is_plain = _is_plain([*task.example.args, *task.example.kwargs.values()])
+    if is_plain and not isinstance(task.model, torch.nn.Module) and not task.example.kwargs:
+        # The exporter would name them after the wrapper's `*args`.
+        options.append(f"input_names={literal(list(_input_names(task, code).values()))}")
     # The exporter ignores these unless it writes the file itself.
     writes = bool(code.options.keys() & {"external_data", "keep_initializers_as_inputs", "fallback"})
     call = exporter_call(task, code, "torch.onnx.export", torch.onnx.export, *["file"] * writes, *options)
@@ -65,7 +71,7 @@ def through_dynamo(task: Task, code: Code) -> None:
     code.then(lambda it: _note_another_opset(task, code, it.exported.model.opset_imports.get("")))
     # The exporter renames an input that is also an output, so the names are taken by position.
     code.add("names = [value.name for value in exported.model.graph.inputs]")
-    if not _is_plain([*task.example.args, *task.example.kwargs.values()]):
+    if not is_plain:
         code.add(*_WITHOUT_NUMBERS.splitlines())
     code.then(lambda it: task.read_later(read_onnx, it.file))
     _in_onnxruntime(task, code, {})
@@ -85,8 +91,8 @@ def through_torchscript(task: Task, code: Code) -> None:
         task.adaptations.append("the exporter traces a module on tensors, so a wrapper supplies the rest of the call")
         module, arguments = tensors_only(task, code), tensors_of(task, code)
     elif not isinstance(task.model, torch.jit.ScriptModule):
-        defaults = _numbers_left_out(task)
-    names = {path: f"input{index}" for index, path in enumerate(call_tensors(example))}
+        defaults = _numbers_left_out(task, _taken(task, code))
+    names = _input_names(task, code)
     axes: dict[str, dict[int, str]] = {}
     for size in task.symbolic.sizes if task.symbolic else ():
         axes.setdefault(names[size.path], {})[size.dim] = size.name
@@ -101,14 +107,26 @@ def through_torchscript(task: Task, code: Code) -> None:
     _in_onnxruntime(task, code, defaults)
 
 
-def _numbers_left_out(task: Task) -> dict[str, str]:
+def _taken(task: Task, code: Code) -> set[str]:
+    """The exporter gives these names to other values."""
+    weights = module_state(task.model) if isinstance(task.model, torch.nn.Module) else ()
+    return {*weights, *code.options.get("output_names", ())}
+
+
+def _input_names(task: Task, code: Code) -> dict[str, str]:
+    return tensor_names(task.model, task.example, _taken(task, code))
+
+
+def _numbers_left_out(task: Task, taken: set[str]) -> dict[str, str]:
     """The exporter makes an input of each number that is a parameter's default. Gives the tensors to feed them."""
     found = signature(task.model)
     rest = list(found.parameters.values())[len(task.example.args) :] if found else []
-    numbers = [leaf for item in rest for _, leaf in leaves(item.default) if type(leaf) in (bool, int, float)]
+    taken = {*taken, *tensor_names(task.model, task.example, taken).values()}
     return {
-        f"default{index}": f"torch.tensor({literal(number)}{', dtype=torch.float64' * isinstance(number, float)})"
-        for index, number in enumerate(numbers)
+        new_name(path, taken): f"torch.tensor({literal(leaf)}{', dtype=torch.float64' * isinstance(leaf, float)})"
+        for item in rest
+        for path, leaf in leaves(item.default, item.name)
+        if type(leaf) in (bool, int, float)
     }
 
 
@@ -119,16 +137,24 @@ def _is_plain(values: Iterable[Any]) -> bool:
 def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None:
     """Runs `file`, whose input for each of the example's tensors is in `names`."""
     providers = ['"CPUExecutionProvider"']
-    if task.device is Device.CUDA and _has_cuda_provider():
+    if task.device is Device.CUDA and has_cuda_provider():
         providers.insert(0, '("CUDAExecutionProvider", {"use_tf32": 0})')
         code.then(lambda it: _note_tf32(task, it.file))
     elif task.device is Device.CUDA:
         note = "this onnxruntime has no CUDA provider, so the exported model runs on the CPU"
         code.then(lambda it: task.adaptations.append(note))
     code.add("import onnxruntime", "options = onnxruntime.SessionOptions()")
-    if level := code.options.get("optimization_level"):
-        code.add(f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{_LEVELS[level]}")
-    code.then(lambda it: _keep_within_the_cell(it.options))
+    if level := _LEVELS.get(code.options.get("optimization_level", "")):
+        code.add(f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}")
+    code.then(lambda it: keep_within_the_cell(it.options))
+
+    def feed(it: Any, call: Call) -> Call:
+        given = dict(zip(it.names, tensors_like(task.example, call)))
+        given.update({name: eval(value, {"torch": torch}) for name, value in defaults.items()})
+        held = {item.name: given[item.name] for item in it.session.get_inputs()}
+        return Call((), {name: torch.view_as_real(item) if item.is_complex() else item for name, item in held.items()})
+
+    code.has_written(SavedAs(Format.ONNX, feed, lambda it: [item.name for item in it.session.get_outputs()], level))
     disabled = code.options.get("disabled_optimizers")
     without = f", disabled_optimizers={literal(list(disabled))}" if disabled else ""
     loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}]{without})"
@@ -140,7 +166,7 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
         *[bracketed("given.update(", (f"{name}={value}" for name, value in defaults.items()), ")")] * bool(defaults),
         _HOLD,
         *[_AS_REAL] * any(dtype.is_complex for dtype in dtypes),
-        _RUN_IN_BFLOAT16 if in_bfloat16 else _RUN,
+        RUN_IN_BFLOAT16 if in_bfloat16 else RUN,
     )
     code.to_run = ["import ctypes" if in_bfloat16 else "from torch.utils._pytree import tree_map", *running]
 
@@ -151,12 +177,12 @@ def _note_tf32(task: Task, file: str) -> None:
         task.note("tf32", "TF32 is turned off. A default CUDA session uses it, and rounds products as fp16 does")
 
 
-def _has_cuda_provider() -> bool:
+def has_cuda_provider() -> bool:
     providers = needs.feature("onnxruntime", "get_available_providers")
     return providers is not None and "CUDAExecutionProvider" in providers()
 
 
-def _keep_within_the_cell(options: Any) -> None:
+def keep_within_the_cell(options: Any) -> None:
     options.intra_op_num_threads = torch.get_num_threads()
     options.log_severity_level = 3
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
+from ..contract.backends import Format
 from ..graphs.torchscript import read_torchscript
-from ..models.subject import NotAvailableError
+from ..models.signatures import named_arguments, positional_names
+from ..models.subject import Call, NotAvailableError
 from ..source.literals import bracketed
-from .base import Task
+from .base import SavedAs, Task
 from .code import Code, new_file, program_that
-from .wrapping import in_order, tensors_of, tensors_only
+from .wrapping import in_order, tensors_like, tensors_of, tensors_only
 
 _WRAPPED = "the tracer takes only tensors by position, so a wrapper supplies the rest of the call"
 _IN_A_MODULE = "the function is wrapped in a module, as only that can be frozen"
@@ -36,10 +38,18 @@ def trace(task: Task, code: Code) -> None:
         forward = f"{module}.forward" if isinstance(task.model, torch.nn.Module) else module
         binding = f"call = inspect.signature({forward}).bind_partial(*args, **kwargs)"
         code.to_run = ["import inspect", *program_that(binding, "return traced(*call.args, **call.kwargs)")]
+        order = positional_names(task.model, len(example.args) + len(example.kwargs))
+
+        def by_position(it: Any, call: Call) -> Call:
+            named = named_arguments(task.model, call)
+            return Call(tuple(named[name] for name in order), {})
+
+        code.saved_as = SavedAs(Format.TORCHSCRIPT, by_position)
     else:
         task.adaptations.append(_IN_A_MODULE if has_only_tensors and needs_module else _WRAPPED)
         module, arguments, prefix = tensors_only(task, code), tensors_of(task, code), "model."
         code.to_run = program_that(f"return traced(*{arguments})")
+        code.saved_as = SavedAs(Format.TORCHSCRIPT, lambda it, call: Call(tensors_like(example, call), {}))
     _compile(task, code, "traced", bracketed("torch.jit.trace(", [module, arguments, *options], ")"), prefix)
 
 
@@ -63,7 +73,9 @@ def _compile(task: Task, code: Code, name: str, call: str, prefix: str = "") -> 
     else:
         # A frozen module has turned most of its state into constants.
         code.state = state
-    code.to_reload = [*new_file("model.pt"), f"torch.jit.save({name}, file)", f"{name} = torch.jit.load(file)"]
+    code.to_save = [*new_file("model.pt"), f"torch.jit.save({name}, file)"]
+    code.to_load = [f"{name} = torch.jit.load(file)"]
+    code.saved_as = code.saved_as or SavedAs(Format.TORCHSCRIPT)
 
 
 def _note_strictness(task: Task, traced: Any) -> None:

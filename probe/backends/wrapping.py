@@ -81,6 +81,12 @@ def tensors_of(task: Task, code: Code) -> str:
     return as_tuple(places[path] for path in call_tensors(example))
 
 
+def tensors_like(example: Call, call: Call) -> tuple[Any, ...]:
+    """What the expression of `tensors_of` gives."""
+    tensors = call_tensors(call)
+    return tuple(tensors[path] for path in call_tensors(example))
+
+
 def tensors_only(task: Task, code: Code) -> str:
     """The expression for a module that takes `tensors_of` a call, and fills in the rest as the example has it."""
     try:

@@ -93,6 +93,8 @@ class ModelKind(_Word):
     ARCHITECTURE = "architecture"
     CONFIG = "config"
     HUB = "hub"
+    # A .pt2, .pt or .onnx file.
+    SAVED = "saved"
     # Only in lists: the probe is given such a model's script.
     LIBRARY = "library"
 
@@ -110,7 +112,7 @@ LENDER = "canitrace_lender.py"
 @dataclass(frozen=True)
 class ModelSource:
     kind: ModelKind
-    # The script or the config.json, relative to the request's folder.
+    # The script, the config.json or the saved program, relative to the request's folder.
     entry: str | None = None
     architecture: str | None = None
     # A task such as "causal-lm", or a class name such as "Qwen3ForCausalLM".
@@ -137,6 +139,15 @@ class ModelSource:
     working_folder: str = ""
     # Set if canitrace wrote the script, for a model of this library.
     library: str | None = None
+    # Of a saved program: the file of tensors that it is called with.
+    inputs: str | None = None
+    # Whether its manifest's example files are beside it, and whether it agreed with the outputs in them.
+    has_examples: bool = False
+    has_reference: bool = False
+
+    @property
+    def saved(self) -> bool:
+        return self.kind is ModelKind.SAVED
 
     @property
     def listed_as(self) -> ModelKind:
@@ -185,6 +196,10 @@ class CellRequest:
     run_once: bool = False
     # Holds the folders LEFT and GIVEN.
     scratch: str = ""
+    # Judge the program as it is loaded from its file, and leave that file.
+    keep: bool = False
+    # For a saved program: the environment whose outputs it is given, such as "torch 2.8.0".
+    held_to: str = ""
 
 
 LEFT, GIVEN = "left", "given"
@@ -445,6 +460,37 @@ class Timed:
 
 
 @dataclass
+class TensorSpec:
+    name: str
+    # A size that is dynamic has its name.
+    shape: list[int | str]
+    dtype: str
+
+
+@dataclass
+class Artifact:
+    """The file that a cell has judged. It is the first of the outcome's `files`, and the others go with it."""
+
+    inputs: list[TensorSpec]
+    outputs: list[TensorSpec]
+    # Python that loads it, in its folder.
+    load: list[str]
+    # Why its weights are not those of a trained model, if they are not.
+    random_weights: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The outputs that a saved program with no manifest is held to."""
+
+    sha256: str
+    # The result that gave them, or None if this is the one.
+    result_id: int | None = None
+    torch: str | None = None
+
+
+@dataclass
 class Outcome:
     verdict: Verdict
     summary: str
@@ -469,6 +515,11 @@ class Outcome:
     captures: list[ScriptCapture] = field(default_factory=list)
     files: list[LeftFile] = field(default_factory=list)
     timed: Timed | None = None
+    # Under `keep`: one or the other, unless the verdict is reason enough to have no file.
+    artifact: Artifact | None = None
+    no_artifact: str = ""
+    # The worker sets it.
+    reference: Reference | None = None
 
     def __post_init__(self) -> None:
         self.symptom = (self.symptom or Symptom(SymptomKind.RAISES, self.summary)) if self.verdict in FINDINGS else None

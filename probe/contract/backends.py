@@ -25,6 +25,23 @@ class Family(Enum):
     FX = auto()
     # Whatever the script itself calls.
     SCRIPT = auto()
+    # Whatever made a saved program.
+    FILE = auto()
+
+
+class Format(Enum):
+    """What a program is saved as."""
+
+    EXPORTED = "torch.export"
+    TORCHSCRIPT = "TorchScript"
+    ONNX = "ONNX"
+    AOT_INDUCTOR = "AOTInductor"
+    EXECUTORCH = "ExecuTorch"
+
+    @property
+    def runs_from_its_file(self) -> bool:
+        """Whether every cell of such a backend judges the file, and not a program in memory."""
+        return self not in (Format.EXPORTED, Format.TORCHSCRIPT)
 
 
 @dataclass(frozen=True)
@@ -87,6 +104,8 @@ class Backend:
     headline: str = ""
     # The line of `canitrace doctor` that tries it. Of those that share one, the first that the release has is tried.
     checkup: str = ""
+    # The file that `keep` gives.
+    saves: Format | None = None
     # The keys that may follow its name. For a keyword of its call that may not, the reason.
     options: Mapping[str, Option | str] = field(default_factory=dict)
     # The options in one name. Only `resolve` sets them.
@@ -169,10 +188,11 @@ _ONNX_OPTIONS: _Options = {
     **dict.fromkeys(("dynamic_axes", "dynamic_shapes"), _SIZES),
     "dynamo": "`onnx` is dynamo=True, and `onnx_legacy` is dynamo=False",
     "export_params": "a file without its weights cannot be run",
-    "input_names": "canitrace sets it, to feed the session",
+    "input_names": "canitrace sets it, from the names of `forward`'s arguments",
 }
 
 AS_WRITTEN = "as_written"
+LOAD = "load"
 
 _TABLE = (
     # It writes no lines: probe/as_written/ runs the script's own.
@@ -207,6 +227,7 @@ _TABLE = (
         needs=Needs(("torch.jit.trace",)),
         default=True,
         checkup="torchscript",
+        saves=Format.TORCHSCRIPT,
         options={
             **_flags("torch.jit.trace", "strict", "check_trace"),
             "check_tolerance": Option("torch.jit.trace", (float, int), least=0),
@@ -220,6 +241,7 @@ _TABLE = (
         Traits(sees_hooks=False, generates=False),
         Needs(("torch.jit.script",)),
         default=True,
+        saves=Format.TORCHSCRIPT,
         options=_FREEZING,
     ),
     Backend(
@@ -266,6 +288,7 @@ _TABLE = (
         default=True,
         headline="exports",
         checkup="export",
+        saves=Format.EXPORTED,
         options=_EXPORT_OPTIONS,
     ),
     Backend(
@@ -277,6 +300,7 @@ _TABLE = (
         counterpart="export",
         default=True,
         checkup="export",
+        saves=Format.EXPORTED,
         options=_EXPORT_OPTIONS,
     ),
     Backend(
@@ -295,6 +319,7 @@ _TABLE = (
         Needs(check="aot_inductor.require", implied=("setuptools",)),
         imports=_INDUCTOR_IMPORTS,
         checkup="aot_inductor",
+        saves=Format.AOT_INDUCTOR,
         options={
             **_EXPORT_OPTIONS,
             **_FALLBACK_RANDOM,
@@ -314,6 +339,7 @@ _TABLE = (
             "torch.onnx._internal.exporter._compat",
         ),
         checkup="onnx",
+        saves=Format.ONNX,
         options={
             **_ONNX_OPTIONS,
             **_flags("torch.onnx.export", "optimize", "external_data", "fallback", "verify"),
@@ -328,6 +354,7 @@ _TABLE = (
         Needs(packages=("onnx", "onnxruntime"), check="onnx.require_torchscript"),
         imports=("onnx",),
         checkup="onnx",
+        saves=Format.ONNX,
         options={
             **_ONNX_OPTIONS,
             **_flags("torch.onnx.export", "do_constant_folding", "autograd_inlining", "export_modules_as_functions"),
@@ -341,8 +368,11 @@ _TABLE = (
         "executorch.lower",
         replace(_OWN_RUNTIME, cpu_only=True, through_export=True),
         Needs(packages=("executorch",), check="executorch.require", implied=("setuptools",)),
+        saves=Format.EXECUTORCH,
         options=_EXPORT_OPTIONS,
     ),
+    # It captures nothing: probe/saved/ loads a program that was saved before.
+    Backend(LOAD, Family.FILE, "", headline="loads and gives the same values"),
 )
 BACKENDS = {backend.name: backend for backend in _TABLE}
 DEFAULT_BACKENDS = tuple(backend.name for backend in _TABLE if backend.default)
@@ -401,14 +431,14 @@ def row_of(name: str) -> Backend | None:
     return runnable(name) or BACKENDS.get(name.partition("[")[0])
 
 
-def default_backends(as_written: bool) -> tuple[str, ...]:
+def default_backends(as_written: bool, saved: bool = False) -> tuple[str, ...]:
     """Those that a model gets from a job that names none."""
-    return (AS_WRITTEN,) if as_written else DEFAULT_BACKENDS
+    return (LOAD,) if saved else (AS_WRITTEN,) if as_written else DEFAULT_BACKENDS
 
 
 def are_defaults(names: Iterable[str]) -> bool:
     """Whether a job that names none could have these. One from before `compile` was among them lacks it."""
-    return set(names) - {AS_WRITTEN} in (set(), set(DEFAULT_BACKENDS), set(DEFAULT_BACKENDS) - {"compile"})
+    return set(names) - {AS_WRITTEN, LOAD} in (set(), set(DEFAULT_BACKENDS), set(DEFAULT_BACKENDS) - {"compile"})
 
 
 def position(name: str) -> tuple[int, str]:

@@ -81,6 +81,8 @@ class Copies:
         self.request = request
         self.adaptations: list[str] = []
         self.recipe: Recipe | None = None
+        # What each copy is built under.
+        self.seed = 0
         self.model_bytes = self.fp64_bytes = 0
         self._adapt = adapt
         self._dtype = torch.get_default_dtype()
@@ -158,7 +160,7 @@ class Copies:
             return_freed_memory()
 
     def build(self) -> Subject:
-        seed_all(0)
+        seed_all(self.seed)
         if self._original:
             return self._original.copy()
         if self._script is None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import re
+from collections.abc import Collection
 from typing import Any
 
 import torch
 
 from .subject import Call
-from .tensors import leaves
+from .tensors import call_tensors, leaves, step
 
 
 def signature(model: Any) -> inspect.Signature | None:
@@ -27,6 +29,31 @@ def positional_names(model: Any, count: int) -> list[str]:
 
 def named_arguments(model: Any, call: Call) -> dict[str, Any]:
     return {**dict(zip(positional_names(model, len(call.args)), call.args)), **call.kwargs}
+
+
+def tensor_names(model: Any, call: Call, taken: Collection[str] = ()) -> dict[str, str]:
+    """By its path in `call_tensors`, a name for each tensor after the argument that holds it."""
+    paths = [*(f"args[{index}]" for index in range(len(call.args))), *(f"kwargs{step(key)}" for key in call.kwargs)]
+    names, used = [*positional_names(model, len(call.args)), *map(str, call.kwargs)], set(taken)
+    found = {}
+    for path in call_tensors(call):
+        start, name = next((start, name) for start, name in zip(paths, names) if _is_within(path, start))
+        found[path] = new_name(name + path[len(start) :], used)
+    return found
+
+
+def _is_within(path: str, start: str) -> bool:
+    return path.startswith(start) and path[len(start) : len(start) + 1] in ("", ".", "[")
+
+
+def new_name(text: str, taken: set[str]) -> str:
+    """An identifier like the text, which is then taken too."""
+    name = "_".join(re.findall(r"\w+", text))
+    name = name if name.isidentifier() else f"input_{name}"
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def outline(call: Call, *, sizes: bool = True) -> list[tuple[str, object]]:

@@ -34,7 +34,7 @@ from ..contract import (
     Stage,
     Verdict,
 )
-from ..contract.backends import AS_WRITTEN, runnable
+from ..contract.backends import AS_WRITTEN, LOAD, runnable
 from ..forking import adopt_orphans, end_descendants, fork
 from ..models.project import enter_project
 from ..shortages import shortage_behind
@@ -222,7 +222,11 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
             _import_ahead(request.model, request.folder, [request.backend])
         if request.model.import_paths and request.experiment.script is None:
             enter_project(request.folder, request.model)
-        if request.experiment.script is None and request.backend == AS_WRITTEN:
+        if request.model.saved or request.backend == LOAD:
+            from ..saved.cell import LoadCell
+
+            outcome = LoadCell(request, progress, send).run()
+        elif request.experiment.script is None and request.backend == AS_WRITTEN:
             from ..as_written.cell import ScriptCell
 
             outcome = ScriptCell(request, progress, send, cold=not warm).run()

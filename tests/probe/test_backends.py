@@ -32,7 +32,7 @@ NESTED = script(
 )
 GONE = ["hf_fx", "pre_autograd"]
 # `compile` is inductor again, at a compile's cost, and test_options.py has it.
-LEFT_OUT = ["as_written", "compile"]
+LEFT_OUT = ["as_written", "load", "compile"]
 NOT_INSTALLED = [name for name, row in BACKENDS.items() if not all(map(importlib.util.find_spec, row.needs.packages))]
 # inductor comes first, so that the batch checks the compiler once for both of its kinds.
 PRESENT = [

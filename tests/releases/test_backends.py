@@ -39,7 +39,9 @@ BRANCH = script("def model(x):\n    x = x * 2\n    return x + 1 if x.sum() > 0 e
 
 
 # `compile` is inductor again, at a compile's cost.
-@pytest.mark.parametrize("backend", [name for name in BACKENDS if name not in ("hf_fx", "compile", "as_written")])
+@pytest.mark.parametrize(
+    "backend", [name for name in BACKENDS if name not in ("hf_fx", "compile", "as_written", "load")]
+)
 def test_a_small_model_passes_wherever_the_backend_exists(release, release_bench, backend):
     outcome = release_bench.run(NET + TELLS_WHAT_RUNS, backend, timeout=900)
     if backend in ABSENT[release]:

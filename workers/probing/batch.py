@@ -76,6 +76,9 @@ class Variation:
     holding: Holding | None = None
     # Stored files of another result, by name. The cell gets copies.
     given: Mapping[str, Path] = field(default_factory=dict)
+    # As in CellRequest.
+    keep: bool = False
+    held_to: str = ""
 
 
 AS_IT_IS = Variation()
@@ -109,6 +112,8 @@ class BatchProcess:
             variation.experiment,
             variation.run_once,
             scratch=str(probe.spec.view_of(probe.scratch.path)),
+            keep=variation.keep,
+            held_to=variation.held_to,
         )
         with plan.outside.lay_out(probe.scratch, probe.spec) as stand_ins:
             watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()

@@ -75,7 +75,12 @@ class Intake:
         _bound_captures(outcome)
         _check_files(outcome.files)
         return dataclasses.replace(
-            outcome, summary=one_line(outcome.summary), graphs=[], repro=_whole(outcome.repro), time_limit=None
+            outcome,
+            summary=one_line(outcome.summary),
+            graphs=[],
+            repro=_whole(outcome.repro),
+            time_limit=None,
+            reference=None,
         )
 
     def _add_graph(self, event: Event) -> None:

@@ -9,8 +9,9 @@ from canitrace.app.rules.diagnosis.neighbours import Known, release_of
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.markdown import code, fenced, table
 from canitrace.app.rules.text import clean, one_line
-from canitrace.app.rules.verdicts import WORDING
+from canitrace.app.rules.verdicts import LOAD_WORDING, WORDING
 from canitrace.probe.contract import CheckStatus, Outcome, Scenario, Verdict
+from canitrace.probe.contract.backends import LOAD
 
 # GitHub takes 65,536 characters for a whole issue.
 _LONGEST_MESSAGE = 3_000
@@ -40,7 +41,7 @@ def write(case: Case) -> str:
 
 
 def _opening(case: Case) -> Iterator[str]:
-    own, wording = case.own, WORDING[case.own.verdict]
+    own, wording = case.own, (LOAD_WORDING if case.own.backend == LOAD else WORDING)[case.own.verdict]
     way = way_of(f"`{own.backend}`", case.scenario)
     yield f"# {way} on torch {code(own.torch)}, {code(case.model)}: {wording.headline.lower()}"
     yield f"{wording.meaning}\n\n{code(own.summary)}"

@@ -20,6 +20,7 @@ from canitrace.probe.contract.backends import row_of
 
 _PIN = re.compile(r"[\w.-]+==[\w.!+-]+")
 _EAGER_ONLY = "def reproduce():\n    args, kwargs = inputs()\n    model(*args, **kwargs)"
+_NEVER_LOADED = 'def reproduce():\n    raise SystemExit("The cell never came to load the file.")'
 _AS_IT_IS = "def reproduce():\n    run_script()"
 _NO_EXIT_WITH_0 = """\
 import os
@@ -50,12 +51,17 @@ class Subject:
 def assemble(subject: Subject, repro: Repro | None, about: Sequence[str], *, error_type: str = "") -> str:
     """`about` opens the file, as comments. `error_type` tells of a fault that is an exit, perhaps with 0."""
     notes = list(about)
+    if repro is None and subject.source.saved:
+        repro = Repro(_NEVER_LOADED)
     if repro is None:
         notes.append("The cell never began, so this only runs the model.")
     repro = repro or (Repro(_AS_IT_IS, module=MAIN) if subject.source.as_written else Repro(_EAGER_ONLY))
-    code = [content for name, content in subject.files.items() if name.endswith(".py") or name == subject.source.entry]
+    entry = None if subject.source.saved else subject.source.entry
+    code = [content for name, content in subject.files.items() if name.endswith(".py") or name == entry]
     imported = {name for content in code for name in imports_in(_text_of(content))}
-    if subject.source.kind is ModelKind.SCRIPT:
+    if subject.source.saved:
+        blocks, steps = [repro.model], ["reproduce()"]
+    elif subject.source.kind is ModelKind.SCRIPT:
         entry, steps = subject.source.entry or "", ["write_files()", f"{LOADER}()", "reproduce()"]
         files, likely = subject.files, _likely_module(entry, subject.packages)
         if repro.module == MAIN:

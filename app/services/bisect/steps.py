@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import NotFoundError
 from canitrace.app.rules.bisect import Candidate, Trial
+from canitrace.app.services.results import references
 from canitrace.app.store import locks
 from canitrace.app.store.tables.jobs import Batch, Cell, Lane
 from canitrace.app.store.tables.results import Result
@@ -39,4 +40,10 @@ def steps_of(session: Session, bisect: Bisect) -> list[tuple[BisectStep, Result 
 
 def verdicts_of(steps: Sequence[tuple[BisectStep, Result | None]]) -> dict[Trial, Verdict]:
     ended = ((step, result) for step, result in steps if result or step.problem)
-    return {Trial(step.release, step.other): result.verdict if result else Verdict.ERROR for step, result in ended}
+    return {Trial(step.release, step.other): _verdict(result) if result else Verdict.ERROR for step, result in ended}
+
+
+def _verdict(result: Result) -> Verdict:
+    """The other steps of a saved program's bisect are held to its reference, which so counts as right."""
+    reference = references.of(result)
+    return Verdict.PASS if reference and reference.result_id is None else result.verdict

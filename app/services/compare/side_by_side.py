@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, aliased
 
 from canitrace.app.errors import NotFoundError, unknown
 from canitrace.app.rules.all_clear import Gap, Reading, is_no_worse
-from canitrace.app.rules.changes import ChangeKind, Difference, compare_rerun, with_caveats
+from canitrace.app.rules.changes import ChangeKind, Difference, compare_rerun, have_other_references, with_caveats
 from canitrace.app.rules.chunks import in_parts
 from canitrace.app.rules.labels import without_build
 from canitrace.app.rules.reviews import CellKey, Observation
@@ -71,6 +71,8 @@ class Row:
         if self.before is None or self.after is None:
             return True
         sides = self.before.side, self.after.side
+        if have_other_references(*sides):
+            return True
         return sides[0].probe != sides[1].probe or not all(side.is_answer and not side.tight_limit for side in sides)
 
 
@@ -156,10 +158,13 @@ class SideBySide:
             for row in self._session.execute(ways.where(Latest.revision_id.in_(some)).distinct())
         ]
         as_written = set(self._session.scalars(self._revisions.where(models.IS_AS_WRITTEN)))
+        saved = set(self._session.scalars(self._revisions.where(models.IS_SAVED)))
         usual = [
             CellKey(revision_id, 0, backend, scope.scenario or Scenario.DEFAULT, scope.device or Device.CPU)
             for revision_id in unrun - {cell.revision_id for cell in elsewhere}
-            for backend in ([scope.backend] if scope.backend else default_backends(revision_id in as_written))
+            for backend in (
+                [scope.backend] if scope.backend else default_backends(revision_id in as_written, revision_id in saved)
+            )
         ]
         return list(dict.fromkeys([*answered, *elsewhere, *usual]))
 

@@ -110,6 +110,7 @@ def _entry_of(result: ResultView, names: Mapping[str, str]) -> Entry:
         **result.model_dump(include={"model", "backend", "scenario", "device", "verdict", "torch", "transformers"}),
         environment=names.get(result.environment or "") or _as_in_any_checkout(result.environment or ""),
         fault=result.fault,
+        is_reference=result.reference is not None and result.reference.result_id is None,
         error=result.summary if raised else None,
         breaks=len(result.breaks) if result.verdict is Verdict.PARTIAL else 0,
     )

@@ -78,6 +78,8 @@ class Report:
     cases: Sequence[Case]
     not_run: Sequence[Gap]
     against_baseline: bool
+    # The files that were asked for and not written.
+    unsaved: Sequence[Gap] = ()
 
     @property
     def gaps(self) -> list[Gap]:
@@ -85,6 +87,7 @@ class Report:
         open_cases = (case for case in self.cases if case.gap is not None)
         return [
             *self.not_run,
+            *self.unsaved,
             *(Gap(**case.standing.after.model_dump(include=place), why=case.explanation) for case in open_cases),
         ]
 
@@ -101,7 +104,9 @@ def headline(report: Report) -> str:
     cells, failing = counted(len(report.cases) + len(report.not_run), "cell"), sum(c.fails for c in report.cases)
     tally = Counter(case.label for case in notable(report.cases) if not case.fails)
     tally += Counter({_NOT_KNOWN: len(report.not_run)})
-    if report.answer is AllClear.NOT_KNOWN:
+    if report.unsaved:
+        tally["with no file saved"] = len(report.unsaved)
+    if report.answer is AllClear.NOT_KNOWN and (tally[_NOT_KNOWN] or not report.unsaved):
         opening = f"Not known for {tally.pop(_NOT_KNOWN, 0):,} of {cells}"
     elif report.answer is AllClear.NO:
         opening = f"{counted(failing, noun)} in {cells}"
@@ -139,8 +144,8 @@ def junit(report: Report) -> str:
             outcome.text = f"{text}\n\n{result.error.traceback}" if result.error else text
         else:
             ElementTree.SubElement(test, "system-out").text = text
-    for gap in report.not_run:
-        name = _junit_name(gap)
+    for gap in [*report.not_run, *report.unsaved]:
+        name = _junit_name(gap) + " saved" * (gap in report.unsaved)
         test = ElementTree.SubElement(suite, "testcase", classname=gap.model or "canitrace", name=name, time="0.000")
         ElementTree.SubElement(test, "error", message=gap.why).text = gap.why
     suite.set("tests", str(len(suite)))
@@ -153,8 +158,8 @@ def junit(report: Report) -> str:
 
 def markdown(report: Report) -> str:
     lines, listed = [f"### canitrace: {headline(report)}", ""], notable(report.cases)
-    if report.not_run:
-        lines += [*(f"- {code(line)}" for line in in_lines(report.not_run, _MOST_ROWS)), ""]
+    if lacking := [*report.not_run, *report.unsaved]:
+        lines += [*(f"- {code(line)}" for line in in_lines(lacking, _MOST_ROWS)), ""]
     rows = []
     for case in listed[:_MOST_ROWS]:
         label = f"**{case.label}**" if case.fails else case.label

@@ -18,7 +18,7 @@ from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.store.tables.environments import Environment, Installation, InstallationState, Pin, Track
 from canitrace.probe.contract import Scenario
-from canitrace.probe.contract.backends import default_backends
+from canitrace.probe.contract.backends import DEFAULT_BACKENDS, default_backends
 
 
 class Download(BaseModel):
@@ -41,9 +41,9 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
     specs = {spec.name: spec for spec in map(parse_spec, request.environments)}
     tracks = environments.tracks(session)
     with named_in_a_request():
-        forms = [as_written for model in request.models for as_written in _forms_in(session, model)]
+        usual = [its_own for model in request.models for its_own in _usual_backends(session, model)]
     every_architecture = any(model.suite == suites.EVERY_ARCHITECTURE for model in request.models)
-    backends = {form: set(request.backends or default_backends(form)) for form in forms + [False] * every_architecture}
+    backends = {each: set(request.backends or each) for each in usual + [DEFAULT_BACKENDS] * every_architecture}
     scenarios = len(set(request.scenarios or [Scenario.DEFAULT]))
     chosen = [_environment(session, spec, tracks) for spec in specs.values()]
     needed = (_environment_download(session, *each) for each in zip(specs.values(), chosen, strict=True))
@@ -51,28 +51,30 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
     downloads = list({found.what: found for found in needed if found}.values())
     wanted = dict.fromkeys(what for model in request.models for what in _model_downloads(session, model, chosen))
     return Estimate(
-        models=len(forms),
+        models=len(usual),
         environments=len(specs),
         backends=len(set().union(*backends.values())),
         scenarios=scenarios,
-        cells=sum(len(backends[form]) for form in forms) * len(specs) * scenarios,
+        cells=sum(len(backends[each]) for each in usual) * len(specs) * scenarios,
         every_architecture=every_architecture,
         downloads=downloads + [Download(what=what) for what in wanted],
     )
 
 
-def _forms_in(session: Session, model: ModelRequest) -> list[bool]:
-    """For each model that it stands for, whether that is run as written. An archive is not opened for this."""
+def _usual_backends(session: Session, model: ModelRequest) -> list[tuple[str, ...]]:
+    """Of each model that it stands for. An archive is not opened for this."""
     if model.suite == suites.EVERY_ARCHITECTURE:
         return []
     if model.suite is not None:
         if members := suites.shipped_members(session, model.suite):
-            return [form for member in members for form in _forms_in(session, member)]
-        return [draft.source.as_written for draft in suites.own_drafts(session, model.suite)]
+            return [each for member in members for each in _usual_backends(session, member)]
+        sources = (draft.source for draft in suites.own_drafts(session, model.suite))
+        return [default_backends(source.as_written, source.saved) for source in sources]
     # One that is still being typed is counted too.
     with suppress(BadInputError):
-        return [model.script is not None and is_as_written(_script(model).text, "script.py", {})]
-    return [False]
+        as_written = model.script is not None and is_as_written(_script(model).text, "script.py", {})
+        return [default_backends(as_written, saved=model.program is not None)]
+    return [DEFAULT_BACKENDS]
 
 
 def _script(model: ModelRequest) -> documents.Script:

@@ -8,11 +8,13 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import NotFoundError
 from canitrace.app.rules.chunks import in_parts
+from canitrace.app.rules.diagnosis.neighbours import release_of
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.tokens import Actor
+from canitrace.app.store.tables.environments import Environment
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane, Priority
 from canitrace.probe.contract import Device, Scenario
-from canitrace.probe.contract.backends import AS_WRITTEN, are_defaults, runnable
+from canitrace.probe.contract.backends import AS_WRITTEN, LOAD, are_defaults, runnable
 
 CANCELLED = "The job was cancelled."
 # A job above this is bulk work, whoever sent it, and lets smaller ones by.
@@ -24,11 +26,13 @@ class Options(NamedTuple):
     cold: bool = False
     diagnose: bool = False
     measure: bool = False
+    keep: bool = False
+    repeats: bool = False
 
 
 PLAIN = Options()
 # A regression counts once it has been seen again with nothing reused, in a brand-new process.
-CONFIRMING = Options(fresh=True, cold=True)
+CONFIRMING = Options(fresh=True, cold=True, repeats=True)
 
 
 class Needs(NamedTuple):
@@ -36,6 +40,8 @@ class Needs(NamedTuple):
 
     requirements: tuple[str, ...] = ()
     sandbox: bool = False
+    # They are held to their own outputs in an older environment, which therefore goes first.
+    in_turn: bool = False
 
 
 class LaneKey(NamedTuple):
@@ -59,7 +65,8 @@ def find(session: Session, job_id: int) -> Job:
 
 
 def needs_of(model: Draft, job: Job) -> Needs:
-    return Needs(tuple(model.requirements), model.runs_user_code and not (job.by_admin and model.from_admin))
+    sandbox = model.runs_user_code and not (job.by_admin and model.from_admin)
+    return Needs(tuple(model.requirements), sandbox, model.source.saved and not model.source.has_reference)
 
 
 def priority_for(cell_count: int) -> Priority:
@@ -80,16 +87,24 @@ def add_lane(session: Session, job: Job, key: LaneKey, work: Work, priority: Pri
     rows = map(runnable, {backend for ways in work.values() for backend, _ in ways})
     by_options = not job.by_admin and any(row and row.runs_any_code for row in rows)
     lane.requirements, lane.needs_sandbox = list(key.needs.requirements), key.needs.sandbox or by_options
+    if key.needs.in_turn:
+        lane.turn = _turn_of(session.get_one(Environment, key.environment_id))
     session.add(lane)
     session.flush()
     add_batches(session, lane, work)
     return lane
 
 
+def _turn_of(environment: Environment) -> int:
+    """Oldest torch first, and one that no worker has seen yet last."""
+    major, minor, patch = (min(part, 999) for part in release_of(environment.torch or "999"))
+    return (major * 1000 + minor) * 1000 + patch
+
+
 def ways_of_an_architecture(job: Job) -> list[Way]:
-    # Beside the default ones, `as_written` came with a script of the job's.
+    # Beside the default ones, `as_written` and `load` came with other models of the job's.
     mixed = len(job.backends) > 1 and are_defaults(job.backends)
-    backends = [name for name in job.backends if not (mixed and name == AS_WRITTEN)]
+    backends = [name for name in job.backends if not (mixed and name in (AS_WRITTEN, LOAD))]
     return [(backend, Scenario(scenario)) for scenario in job.scenarios for backend in backends]
 
 

@@ -20,4 +20,5 @@ class JobRequest(BaseModel):
     timeout: float | None = Field(default=None, gt=0, le=86_400, description="Seconds for each cell.")
     fresh: bool = Field(default=False, description="Reuse no stored result.")
     diagnose: bool = Field(default=False, description="For each finding, try workarounds and look for the culprit.")
+    keep: bool = Field(default=False, description="Keep the file of each program, for `/results/{id}/artifact`.")
     measure: bool = Field(default=False, description="Time each program that agrees with eager against it.")

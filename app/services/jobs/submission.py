@@ -49,9 +49,11 @@ class Plan:
     fresh: bool
     diagnose: bool = False
     measure: bool = False
+    keep: bool = False
+    repeats: bool = False
 
     def backends_of(self, draft: Draft) -> Sequence[str]:
-        return self.named_backends or default_backends(draft.source.as_written)
+        return self.named_backends or default_backends(draft.source.as_written, draft.source.saved)
 
     @property
     def backends(self) -> list[str]:
@@ -77,7 +79,7 @@ class Plan:
         rows = [[draft.name, draft.digest] for draft in self.selection.drafts]
         columns = [[track.id, track.environment_id] for track in self.tracks]
         options = [self.named_backends, self.scenarios, self.device, self.timeout_seconds, self.fresh, self.diagnose]
-        options += ["measure"] * self.measure
+        options += ["measure"] * self.measure + ["keep"] * self.keep + ["repeats"] * self.repeats
         return digest_of(json.dumps([rows, self.selection.every_architecture, columns, options]).encode())
 
 
@@ -122,7 +124,7 @@ def plan_without_tracks(
     scenarios = list(dict.fromkeys(request.scenarios or [Scenario.DEFAULT]))
     timeout = request.timeout or settings.timeout_seconds
     planned = Plan(selection, [], backends, scenarios, request.device, timeout, request.fresh, request.diagnose)
-    planned = replace(planned, measure=request.measure)
+    planned = replace(planned, measure=request.measure, keep=request.keep)
     limits.check_size(settings, planned.assumed_cells_of_a_column * columns)
     return planned
 
@@ -151,7 +153,9 @@ def enqueue(session: Session, settings: Settings, actor: Actor, plan: Plan, prio
     revision_ids = models.store(session, selection.drafts, actor)
     if removed := locks.hold_tracks(session, [track.id for track in plan.tracks]):
         raise RemovedError(f"The environment {min(removed.values())} has just been removed.")
-    options = job_rows.Options(fresh=plan.fresh, diagnose=plan.diagnose, measure=plan.measure)
+    options = job_rows.Options(
+        fresh=plan.fresh, diagnose=plan.diagnose, measure=plan.measure, keep=plan.keep, repeats=plan.repeats
+    )
     job = job_rows.new_job(session, actor, _title(selection), plan.timeout_seconds, options)
     job.request_digest, job.backends, job.scenarios = plan.digest, plan.backends, list(plan.scenarios)
     if priority is None:

@@ -98,7 +98,7 @@ def overview(session: Session, model_id: int, query: ModelQuery) -> Overview:
     cells.add_queued(session, scope, [row])
     labels = {column.name: column.label for column in scope.columns}
     source = models.source_of(revision)
-    file = query.file or source.entry
+    file = query.file or (None if source.saved else source.entry)
     ran = select(Latest.scenario, Latest.device).where(Latest.revision_id == revision.id, in_columns(scope.columns))
     variants = {(scenario, device) for scenario, device in session.execute(ran.distinct())}
     return Overview(

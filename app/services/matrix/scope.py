@@ -18,7 +18,14 @@ from canitrace.app.store.tables.results import Latest
 from canitrace.probe.contract import Device, ModelKind, Scenario, kind_in_lists
 
 # The user's own models come before the hundreds that transformers has.
-_KIND_ORDER = (ModelKind.SCRIPT, ModelKind.CONFIG, ModelKind.HUB, ModelKind.LIBRARY, ModelKind.ARCHITECTURE)
+_KIND_ORDER = (
+    ModelKind.SCRIPT,
+    ModelKind.SAVED,
+    ModelKind.CONFIG,
+    ModelKind.HUB,
+    ModelKind.LIBRARY,
+    ModelKind.ARCHITECTURE,
+)
 _KINDS = {kind.value: kind for kind in ModelKind}
 
 

@@ -20,10 +20,11 @@ from canitrace.app.store.database import upsert
 from canitrace.app.store.in_place import is_unchanged
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.tokens import Token
-from canitrace.probe.contract import ModelSource
+from canitrace.probe.contract import ModelKind, ModelSource
 
 IS_CURRENT = (Revision.model_id == Model.id) & (Revision.digest == Model.current_digest)
 IS_AS_WRITTEN = Revision.source["as_written"].as_boolean()
+IS_SAVED = Revision.source["kind"].as_string() == ModelKind.SAVED.value
 _SOURCE = TypeAdapter(ModelSource)
 _OUTSIDE = TypeAdapter(Outside)
 _STANDING = (Model.id, Model.name, Model.current_digest, Model.owner_id, Model.shared)

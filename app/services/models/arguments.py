@@ -9,13 +9,13 @@ from typing import Any
 
 from canitrace.app.errors import BadInputError
 from canitrace.app.libraries import NAMED
-from canitrace.app.rules import archives, documents, scripts
+from canitrace.app.rules import archives, documents, manifests, scripts
 from canitrace.app.rules.configs import default_name, parse_config
 from canitrace.app.rules.hub import is_hub_url
 from canitrace.app.rules.projects.dependencies import not_overridden
 from canitrace.app.rules.saved_text import decode
 from canitrace.app.rules.script_forms import is_as_written
-from canitrace.app.services.models import placing
+from canitrace.app.services.models import placing, saved
 from canitrace.app.services.models.carried import OnDisk
 from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.projects import read_file
@@ -23,9 +23,11 @@ from canitrace.app.services.projects.bundles import Bundle, Bundler
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import Settings
 from canitrace.probe.contract import ModelKind, ModelSource
+from canitrace.probe.contract.saved import MANIFEST
 
 _BY_NAME = ", ".join(f"{prefix}:NAME" for prefix in ("arch", *NAMED))
-FORMS = f"file.py, file.ipynb, file.md, config.json or its folder, {_BY_NAME}, hub:ID or suite:NAME"
+_FILES = "file.py, file.ipynb, file.md, config.json or its folder, a saved .pt2, .pt or .onnx"
+FORMS = f"{_FILES}, {_BY_NAME}, hub:ID or suite:NAME"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class ModelOptions:
     includes: Sequence[Path] = ()
     # For those of the models that are run as written.
     max_calls: int | None = None
+    # For those that are saved programs.
+    inputs: Path | None = None
     # What the command itself writes, which is no file of any model's.
     outputs: Sequence[Path] = ()
     # For a request that is stored as JSON, and so can point at nothing on this disk.
@@ -48,9 +52,11 @@ def model_requests(arguments: Sequence[str], options: ModelOptions, settings: Se
     if options.name and len(arguments) > 1:
         raise BadInputError("--name goes with one model only.")
     bundler = _bundler(options, settings)
-    requests = [_request(*_source(argument, options, bundler), options) for argument in arguments]
+    requests = [_request(*_source(argument, options, bundler, settings), options) for argument in arguments]
     if options.max_calls is not None and all(request.max_calls is None for request in requests):
         raise BadInputError(f"--max-calls {FOR_SCRIPTS_AS_WRITTEN}, and none of these models is such a file.")
+    if options.inputs and all(request.program is None for request in requests):
+        raise BadInputError("--inputs is only for a saved .pt2, .pt or .onnx, and none of these models is one.")
     return requests
 
 
@@ -93,7 +99,9 @@ def _request(fields: dict[str, Any], bundle: Bundle, options: ModelOptions) -> M
     return request.with_on_disk(OnDisk(bundle.in_place, (*bundle.named,), (*bundle.large_unsent,), bundle.cut_short))
 
 
-def _source(argument: str, options: ModelOptions, bundler: Bundler) -> tuple[dict[str, Any], Bundle]:
+def _source(
+    argument: str, options: ModelOptions, bundler: Bundler, settings: Settings
+) -> tuple[dict[str, Any], Bundle]:
     if named := prefixed(argument):
         return named, Bundle()
     if is_hub_url(argument):
@@ -101,12 +109,21 @@ def _source(argument: str, options: ModelOptions, bundler: Bundler) -> tuple[dic
     path = Path(os.path.expanduser(argument))  # noqa: PTH111 (Path's raises on ~nobody)
     if path.is_dir():
         path = path / "config.json"
-        if not path.is_file():
+        if len(kept := list(path.parent.glob(f"*{MANIFEST}"))) == 1 and not path.is_file():
+            # One that --save has written.
+            path = kept[0].with_name(kept[0].name.removesuffix(MANIFEST))
+        elif not path.is_file():
             raise BadInputError(f"The folder {argument} holds no config.json. For a project, name its script.")
     if not path.exists():
         raise BadInputError(f"There is no file {argument}. A model is {FORMS}.")
+    if path.suffix.lower() in manifests.SUFFIXES:
+        room = int(settings.max_local_mb * 1e6) if options.packs_large_files else None
+        program = {"name": saved.name_of(path), "program": path.name, "inputs": options.inputs and options.inputs.name}
+        return program, saved.bundle_of(path, options.inputs, room)
+    if path.suffix.lower() in manifests.ONLY_WEIGHTS:
+        raise BadInputError(f"A {path.suffix} file holds only weights or data. Check a script that loads {argument}.")
     if path.suffix.lower() not in (*documents.SUFFIXES, ".json"):
-        raise BadInputError(f"{argument} is neither a script nor a .json config. A model is {FORMS}.")
+        raise BadInputError(f"{argument} is no script, .json config or saved program. A model is {FORMS}.")
     content = read_file(path)
     if path.suffix.lower() == ".json":
         config = parse_config(content, str(path))

@@ -34,7 +34,7 @@ class Draft:
     def runs_user_code(self) -> bool:
         # A library's script is ours, but what it reads in a hub repository may name modules to import.
         is_ours = self.source.library and not self.source.hub_id
-        return (self.source.kind is ModelKind.SCRIPT and not is_ours) or self.source.remote_code
+        return (self.source.kind is ModelKind.SCRIPT and not is_ours) or self.source.remote_code or self.source.saved
 
     @property
     def is_trusted(self) -> bool:

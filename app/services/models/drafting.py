@@ -20,7 +20,7 @@ from canitrace.app.rules.requirements import SET_BY_ENVIRONMENT, parse_requireme
 from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.text import is_plain_line
 from canitrace.app.services.environments import architectures
-from canitrace.app.services.models import hub, libraries, placing
+from canitrace.app.services.models import hub, libraries, placing, saved
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.models.requests import FOR_SCRIPTS_AS_WRITTEN, ModelRequest, prefixed
 from canitrace.app.services.tokens import Actor
@@ -54,7 +54,7 @@ class Room:
             return {}
         self._last = encoded
         if encoded not in self._unpacked:
-            self._unpacked[encoded] = archives.unpack(_from_base64(encoded), int(self._limit_mb * 1e6), self._left)
+            self._unpacked[encoded] = archives.unpack(from_base64(encoded), int(self._limit_mb * 1e6), self._left)
             self.take(sum(map(len, self._unpacked[encoded].values())))
         self.take(sum(_BYTES_FOR_A_FILE + len(name) for name in self._unpacked[encoded]))
         return self._unpacked[encoded]
@@ -72,6 +72,8 @@ def draft_model(request: ModelRequest, settings: Settings, actor: Actor, room: R
     files = room.unpack(request.archive, request.same_archive)
     if request.script is not None:
         draft = _script(request, files, settings, actor)
+    elif request.program is not None:
+        draft = saved.draft(_name(request.name or request.program), request, files, actor)
     elif request.config is not None:
         draft = _config(request, settings)
         room.take(len(draft.files["config.json"]))
@@ -239,7 +241,7 @@ def _with_requirements(draft: Draft, texts: list[str], files: dict[str, bytes]) 
     return dataclasses.replace(draft, requirements=requirements, wheels=[files[name] for name in wheel_names])
 
 
-def _from_base64(encoded: str) -> bytes:
+def from_base64(encoded: str) -> bytes:
     try:
         return base64.b64decode(encoded.encode("ascii").translate(None, b" \t\r\n\v\f"), validate=True)
     except ValueError as error:

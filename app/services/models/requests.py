@@ -13,13 +13,13 @@ from canitrace.probe.contract import MAX_CALLS
 
 # The field of a ModelRequest that each stands for, as in `arch:qwen3`. A library's stays in its field.
 PREFIXES = {"arch": "architecture", "hub": "hub", "suite": "suite"} | dict.fromkeys(NAMED, "library")
-_SOURCES = ("script", "config", "architecture", "library", "hub", "suite")
+_SOURCES = ("script", "config", "architecture", "library", "hub", "suite", "program")
 MOST_CALLS = 10_000
 FOR_SCRIPTS_AS_WRITTEN = "is only for a script that is run as it is written"
 
 
 class ModelRequest(CarriesFiles):
-    """Exactly one of `script`, `config`, `architecture`, `library`, `hub` and `suite`."""
+    """Exactly one of `script`, `config`, `architecture`, `library`, `hub`, `suite` and `program`."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -32,10 +32,14 @@ class ModelRequest(CarriesFiles):
     library: str | None = Field(default=None, description="A library and its model, such as `timm:resnet18`.")
     hub: str | None = Field(default=None, description="A hub id, `id@revision`, or the repository's URL.")
     suite: str | None = Field(default=None, description="A named set of models, such as `popular`.")
+    program: str | None = Field(
+        default=None, description="The path of a saved .pt2, .pt or .onnx, in `archive` or among `large_files`."
+    )
 
     format: Format | None = Field(default=None, description="That of `script`. Left out, it is told from the text.")
     archive: str | None = Field(default=None, description="Base64 of a zip or tar file, unpacked beside the script.")
     requirements: list[str] = Field(default=[], max_length=200, description="Extra packages, or wheels in `archive`.")
+    inputs: str | None = Field(default=None, description="The path of the safetensors or npz that `program` takes.")
     head: str | None = Field(default=None, description="A task such as `causal-lm`, a class, or a pipeline's part.")
     real_weights: bool = Field(default=False, description="Load a hub model's safetensors, at full size.")
     remote_code: bool = Field(default=False, description="Run the code in a hub model's repository.")
@@ -69,15 +73,19 @@ class ModelRequest(CarriesFiles):
     def _has_one_source(self) -> Self:
         given = [kind for kind in _SOURCES if getattr(self, kind) is not None]
         if len(given) != 1:
-            raise ValueError("A model needs exactly one of script, config, architecture, library, hub and suite.")
+            raise ValueError(
+                "A model needs exactly one of script, config, architecture, library, hub, suite and program."
+            )
         applies_to = {
-            "name": ("script", "config", "architecture", "library", "hub"),
+            "name": ("script", "config", "architecture", "library", "hub", "program"),
             "head": ("config", "architecture", "hub"),
             "real_weights": ("hub",),
             "remote_code": ("hub",),
             "format": ("script",),
             "max_calls": ("script",),
-            **dict.fromkeys(("project", "large_files", "unsent", "incomplete"), ("script",)),
+            "inputs": ("program",),
+            **dict.fromkeys(("project", "incomplete"), ("script",)),
+            **dict.fromkeys(("large_files", "unsent"), ("script", "program")),
         }
         for option, kinds in applies_to.items():
             if getattr(self, option) and given[0] not in kinds:
@@ -93,4 +101,4 @@ def prefixed(text: str) -> dict[str, str]:
 
 def label_of(fields: Mapping[str, Any]) -> str:
     named = (f"{prefix}:{fields[field]}" for prefix, field in PREFIXES.items() if fields.get(field) is not None)
-    return str(fields.get("name") or fields.get("library") or next(named, ""))
+    return str(fields.get("name") or fields.get("library") or fields.get("program") or next(named, ""))

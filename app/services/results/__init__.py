@@ -9,11 +9,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, object_session
 
 from canitrace.app.errors import NotFoundError
+from canitrace.app.rules.artifacts import ArtifactView
 from canitrace.app.rules.diagnosis.findings import Workaround
 from canitrace.app.rules.diagnosis.neighbours import Known, nearest_passes
 from canitrace.app.rules.speed import Speed
 from canitrace.app.services import diagnoses, jobs
 from canitrace.app.services.diagnoses import DiagnosisView, repros
+from canitrace.app.services.results import artifacts
 from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from canitrace.app.store.tables.environments import Track
@@ -28,6 +30,7 @@ from canitrace.probe.contract import (
     GraphBreak,
     Location,
     Recipe,
+    Reference,
     Scenario,
     Stage,
     Verdict,
@@ -106,6 +109,8 @@ class ResultView(BaseModel):
     culprits: list[str] = Field(default=[], description="The paths of the submodules at fault.")
     layer: str | None = Field(default=None, description="The layer at fault, as `diagnosis.layer` has its title.")
     diagnosis: DiagnosisView | None = None
+    artifact: ArtifactView | None = Field(default=None, description="Its program's file, if a job said `keep`.")
+    reference: Reference | None = Field(default=None, description="What a saved program with no manifest is held to.")
     speed: Speed | None = Field(default=None, description="If the job said `measure`, and it agrees with eager.")
     timings: dict[str, float] = {}
     seconds: float
@@ -144,7 +149,8 @@ def find(session: Session, result_id: int) -> Result:
 def view(result: Result, reused: bool = False, environment: str | None = None) -> ResultView:
     session = object_session(result)
     diagnosis = diagnoses.of_results(session, [result]).get(result.id) if session else None
-    return ResultView(**_fields(result, diagnosis), reused=reused, environment=environment)
+    artifact = artifacts.of_results(session, [result]).get(result.id) if session else None
+    return ResultView(**_fields(result, diagnosis), artifact=artifact, reused=reused, environment=environment)
 
 
 def detail(session: Session, result_id: int) -> ResultDetail:
@@ -153,6 +159,7 @@ def detail(session: Session, result_id: int) -> ResultDetail:
     known = diagnoses.known_beside(session, result) if result.verdict in FINDINGS else []
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
+        artifact=artifacts.of_results(session, [result]).get(result.id),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
         diagnosis_job_id=diagnoses.job_under_way(session, result.id) if result.verdict in DIAGNOSED else None,
         repro=repros.script_if_short(session, result),
@@ -174,9 +181,15 @@ def of_job(session: Session, job_id: int, limit: int, after: int = 0) -> ResultP
     cells = cells.join(Lane).join(Track).where(Cell.job_id == job_id, Cell.id > after)
     rows = session.execute(cells.order_by(Cell.id).limit(limit + 1)).all()
     diagnosed = diagnoses.of_results(session, [result for *_, result in rows[:limit]])
+    files = artifacts.of_results(session, [result for *_, result in rows[:limit]])
     return ResultPage(
         results=[
-            ResultView(**_fields(result, diagnosed.get(result.id)), reused=reused, environment=track)
+            ResultView(
+                **_fields(result, diagnosed.get(result.id)),
+                artifact=files.get(result.id),
+                reused=reused,
+                environment=track,
+            )
             for _, reused, track, result in rows[:limit]
         ],
         next_after=rows[limit - 1][0] if len(rows) > limit else None,

@@ -1,6 +1,7 @@
 """Results in the two short forms that comparing them takes: for the rules, and for a reader."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -15,6 +16,7 @@ from canitrace.app.rules.text import one_line
 from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.results import Result, Setup
 from canitrace.probe.contract import Device, Scenario, Verdict
+from canitrace.probe.contract.backends import LOAD
 
 MOST_GAPS = 100
 _BREAKS = case((Result.verdict == Verdict.PARTIAL, func.json_array_length(Result.details["breaks"])), else_=0)
@@ -35,6 +37,7 @@ OBSERVED: tuple[Any, ...] = (
     Result.seconds,
     Result.tight_limit,
     Result.caveats,
+    case((Result.backend == LOAD, Result.details["reference"])),
 )
 
 
@@ -63,10 +66,12 @@ class CellName(BaseModel):
 def observation(environment_id: int, observed: Sequence[Any]) -> Observation:
     """The environment is the one that was asked for: a result may be reused from another with the same packages."""
     result_id, revision_id, backend, scenario, device, setup_id, reusable, verdict, cause, breaks, *rest = observed
-    probe, fault, seconds, tight_limit, caveats = rest
+    probe, fault, seconds, tight_limit, caveats, held_to = rest
     cell = CellKey(revision_id, environment_id, backend, scenario, device)
     kinds = None if caveats is None else frozenset(each["kind"] for each in caveats)
-    side = Side(verdict, cause, breaks or 0, probe, fault, seconds, tight_limit, kinds)
+    side = Side(verdict, cause, breaks or 0, probe, fault, seconds, tight_limit, kinds, backend == LOAD)
+    if held_to:
+        side = replace(side, reference=held_to["sha256"], is_reference=held_to["result_id"] is None)
     return Observation(result_id, cell, setup_id, reusable, side)
 
 

@@ -20,12 +20,14 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
+from canitrace.app.rules.artifacts import Description
 from canitrace.app.rules.causes import cause_key
 from canitrace.app.rules.changes import WORKING
 from canitrace.app.rules.endings import would_repeat
 from canitrace.app.rules.speed import Speed
 from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.queue import PENDING, Claim
+from canitrace.app.services.results import artifacts, references
 from canitrace.app.services.uploads import kept
 from canitrace.app.store import graphs
 from canitrace.app.store.blobs import digest_of
@@ -35,10 +37,21 @@ from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, BatchState, Cell, Lane
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setup
-from canitrace.probe.contract import NO_ANSWER, Device, Fault, LeftFile, Outcome
+from canitrace.probe.contract import NO_ANSWER, Device, Fault, LeftFile, Outcome, Reference, Scenario
+from canitrace.probe.contract.backends import LOAD
 
 _OUTCOME = TypeAdapter(Outcome)
-_HAVE_THEIR_OWN_PLACE = {"verdict", "summary", "graphs", "fault", "caveats", "files", "timed"}
+_HAVE_THEIR_OWN_PLACE = {
+    "verdict",
+    "summary",
+    "graphs",
+    "fault",
+    "caveats",
+    "files",
+    "timed",
+    "artifact",
+    "no_artifact",
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,7 @@ class Finished:
     # Those that `kept.store` has taken.
     files: Sequence[LeftFile] = ()
     speed: Speed | None = None
+    artifact: Description | None = None
 
 
 def setup_id_for(session: Session, facts: SetupFacts) -> int:
@@ -113,8 +127,16 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
     session.add(result)
     session.flush()
     kept.attach(session, result.id, finished.files)
+    if finished.artifact:
+        artifacts.record(session, claim.lane.job, result.id, finished.artifact)
     session.connection().execute(update(Cell).where(Cell.id == cell.id).values(result_id=result.id))
     _show_in_matrix(session, claim.lane, Cell.id == cell.id)
+
+
+def record_artifact(session: Session, claim: Claim, result_id: int, made: Description) -> None:
+    """For a result that is stored already."""
+    queue.note_progress(session, claim)
+    artifacts.record(session, claim.lane.job, result_id, made)
 
 
 def reuse_for_batch(session: Session, claim: Claim, setup_id: int) -> None:
@@ -122,11 +144,24 @@ def reuse_for_batch(session: Session, claim: Claim, setup_id: int) -> None:
     _reuse(session, claim.lane, setup_id, Cell.batch_id == claim.batch_id)
 
 
+def reuse_in_turn(session: Session, claim: Claim, setup_id: int, reference: Reference | None) -> None:
+    """For the `load` cell of a lane that has waited for its reference."""
+    queue.hold_batch(session, claim)
+    if claim.lane.job.fresh or models.outdated(session, Revision.id == claim.revision_id):
+        return
+    if result_id := references.reusable(session, claim, setup_id, reference):
+        cell = (Cell.batch_id == claim.batch_id) & (Cell.backend == LOAD) & (Cell.scenario == Scenario.DEFAULT)
+        session.connection().execute(update(Cell).where(cell, PENDING).values(result_id=result_id, reused=True))
+        kept.renew(session, [result_id])
+        _show_in_matrix(session, claim.lane, cell & Cell.reused)
+
+
 def reuse_for_lane(session: Session, lane: Lane, setup_id: int) -> None:
     """Once for each lane, in bulk: a sweep in which little has changed is mostly over after this."""
     queue.hold_job(session, lane.job_id)
     first = update(Lane).where(Lane.id == lane.id, ~Lane.screened).values(screened=True)
-    if not session.connection().execute(first).rowcount:
+    # A stored diagnosis may still owe its workaround's file, which only the batch can tell.
+    if not session.connection().execute(first).rowcount or (lane.job.keep and lane.job.diagnose):
         return
     queued = (Batch.lane_id == lane.id) & (Batch.state == BatchState.QUEUED)
     if not _reuse(session, lane, setup_id, Cell.batch_id.in_(select(Batch.id).where(queued))):
@@ -146,7 +181,7 @@ def _reuse(session: Session, lane: Lane, setup_id: int, cells: ColumnElement[boo
     is_timed = Result.speed.is_not(None) | Result.verdict.not_in(WORKING) if lane.job.measure else true()
     # Only the newest run counts: if that one may not be reused, an older answer is in doubt too.
     newest = (
-        select(case((Result.reusable & is_timed, Result.id)))
+        select(case((Result.reusable & is_timed & artifacts.serves(lane.job), Result.id)))
         .join(Batch, Batch.revision_id == Result.revision_id)
         .where(Batch.id == Cell.batch_id, Result.setup_id == setup_id)
         .where(Result.backend == Cell.backend, Result.scenario == Cell.scenario, Result.tight_limit.is_(None))
@@ -155,10 +190,15 @@ def _reuse(session: Session, lane: Lane, setup_id: int, cells: ColumnElement[boo
         .limit(1)
         .scalar_subquery()
     )
+    if lane.turn is not None:
+        # What such a cell is held to is known only once its turn has come.
+        cells &= Cell.backend != LOAD
     reuse = update(Cell).where(cells, PENDING, newest.is_not(None)).values(result_id=newest, reused=True)
     count = session.connection().execute(reuse).rowcount
     if count:
         _show_in_matrix(session, lane, cells & Cell.reused)
+    if count and lane.job.keep:
+        kept.renew(session, select(Cell.result_id).where(cells))
     return count
 
 

@@ -1,10 +1,13 @@
 """New jobs for a stored model: a result's cell again, its diagnosis, or cells that have not been run."""
 
+from dataclasses import replace
+
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError
+from canitrace.app.rules.artifacts import never_has_a_file
 from canitrace.app.services import diagnoses, environments, models, results
 from canitrace.app.services.jobs import submission
 from canitrace.app.services.tokens import Actor
@@ -12,10 +15,10 @@ from canitrace.app.services.validation import BackendName, DeviceName, ScenarioN
 from canitrace.app.settings import Settings
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
-from canitrace.app.store.tables.results import Result
+from canitrace.app.store.tables.results import Result, ResultArtifact
 from canitrace.app.store.tables.tokens import Role
-from canitrace.probe.contract import DIAGNOSED, Device, Scenario
-from canitrace.probe.contract.backends import AS_WRITTEN, DEFAULT_BACKENDS
+from canitrace.probe.contract import DIAGNOSED, FINDINGS, Device, Scenario
+from canitrace.probe.contract.backends import AS_WRITTEN, DEFAULT_BACKENDS, LOAD, default_backends
 
 
 class CellsRequest(BaseModel):
@@ -30,10 +33,23 @@ class CellsRequest(BaseModel):
 def run_again(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
     """A new job for the same cell: the same revision in the same environment, reusing nothing."""
     actor.require(Role.SUBMITTER, "run a cell again")
+    return submission.enqueue(session, settings, actor, _same_cell(session, settings, results.find(session, result_id)))
+
+
+def keep_file(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
+    """A job for the same cell that asks for its file. That of a finding is made with its workaround."""
+    actor.require(Role.SUBMITTER, "run a cell again")
     result = results.find(session, result_id)
+    if reason := never_has_a_file(result.backend, result.scenario):
+        raise BadInputError(reason)
+    plan = replace(_same_cell(session, settings, result), fresh=False, keep=True, diagnose=result.verdict in FINDINGS)
+    return submission.enqueue(session, settings, actor, plan)
+
+
+def _same_cell(session: Session, settings: Settings, result: Result) -> submission.Plan:
     its_lanes = select(Lane).join(Batch).join(Cell).join(Track).where(Cell.result_id == result.id)
     lane = session.scalar(its_lanes.order_by(Track.removed, Cell.id).limit(1))
-    plan = submission.Plan(
+    return submission.Plan(
         submission.Selection([models.outline_of(result.revision)]),
         [_track_for(session, result, lane)],
         [result.backend],
@@ -42,8 +58,9 @@ def run_again(session: Session, settings: Settings, actor: Actor, result_id: int
         lane.job.timeout_seconds if lane else settings.timeout_seconds,
         fresh=True,
         measure=result.speed is not None,
+        keep=session.get(ResultArtifact, result.id) is not None,
+        repeats=True,
     )
-    return submission.enqueue(session, settings, actor, plan)
 
 
 def diagnose(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
@@ -83,9 +100,10 @@ def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int,
 
 def those_that_suit(session: Session, model_id: int, backends: list[str]) -> list[str]:
     """Of all that a matrix shows, which may be there for models of the other kind."""
-    if models.source_of(models.current_revision(session, models.find(session, model_id))).as_written:
-        return [AS_WRITTEN]
-    return [name for name in backends if name != AS_WRITTEN] or list(DEFAULT_BACKENDS)
+    source = models.source_of(models.current_revision(session, models.find(session, model_id)))
+    if source.as_written or source.saved:
+        return list(default_backends(source.as_written, source.saved))
+    return [name for name in backends if name not in (AS_WRITTEN, LOAD)] or list(DEFAULT_BACKENDS)
 
 
 def _track_for(session: Session, result: Result, lane: Lane | None) -> Track:

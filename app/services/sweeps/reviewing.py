@@ -27,7 +27,7 @@ from canitrace.app.store.tables.tokens import Role
 
 # By the column of Run that holds it: its title, and its options.
 _FOLLOW_UPS = {
-    "recheck_job_id": ("running some cells again", Options(fresh=True)),
+    "recheck_job_id": ("running some cells again", Options(fresh=True, repeats=True)),
     "confirm_job_id": ("confirming regressions", job_rows.CONFIRMING),
     "diagnosis_job_id": ("diagnosing regressions", Options(diagnose=True)),
 }

@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from canitrace.app.web.api import (
+    artifacts,
     bisect,
     causes,
     compare,
@@ -26,6 +27,7 @@ router = APIRouter(prefix="/api/v1", dependencies=[READER_REQUIRED], responses=R
 for module in (
     jobs,
     results,
+    artifacts,
     diagnoses,
     matrix,
     graphs,

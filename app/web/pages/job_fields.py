@@ -34,6 +34,7 @@ class JobFields:
     fresh: bool = False
     diagnose: bool = False
     measure: bool = False
+    keep: bool = False
 
     @classmethod
     def from_sent(cls, sent: FormData) -> Self:
@@ -66,6 +67,7 @@ class JobFields:
             "fresh": self.fresh,
             "diagnose": self.diagnose,
             "measure": self.measure,
+            "keep": self.keep,
         }
 
 

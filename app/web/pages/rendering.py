@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from canitrace.app.resources import resource_folder
 from canitrace.app.rules import speed
 from canitrace.app.rules.all_clear import in_lines
-from canitrace.app.rules.verdicts import ABOUT_THE_BACKEND, WHOSE_FAULT, WORDING
+from canitrace.app.rules.verdicts import ABOUT_THE_BACKEND, LOAD_WORDING, WHOSE_FAULT, WORDING
 from canitrace.app.services.tokens import ANONYMOUS
 from canitrace.app.store.tables.tokens import Role
 from canitrace.app.web import auth
@@ -38,6 +38,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.globals.update(
         WORDING=WORDING,
+        LOAD_WORDING=LOAD_WORDING,
         WHOSE_FAULT=WHOSE_FAULT,
         ABOUT_THE_BACKEND=ABOUT_THE_BACKEND,
         MAX_CALLS=MAX_CALLS,

@@ -81,7 +81,7 @@ def _job_fields(job: SweepJob) -> dict[str, Any]:
     kept = unwritable(job)
     plain = [model for model in job.models if model not in kept]
     return {
-        **job.model_dump(mode="json", include={"device", "fresh", "diagnose", "measure"}),
+        **job.model_dump(mode="json", include={"device", "fresh", "diagnose", "measure", "keep"}),
         "suites": [model.suite for model in plain if model.suite],
         "models": "\n".join([*(model.label for model in plain if not model.suite), *job.stored_models]),
         "kept": [model.label for model in kept],

@@ -6,7 +6,8 @@ let timer, latest = 0;
 
 async function estimate() {
   const body = new FormData(form);
-  for (const name of ["archive", "archive_file", "form_key"]) body.delete(name);
+  for (const name of ["archive", "archive_file", "program_file", "inputs_file", "form_key"]) body.delete(name);
+  for (const file of form.elements.program_file.files) body.set("program", file.name);
   const mine = ++latest;
   const response = await fetch("/submit/estimate", { method: "POST", body }).catch(() => null);
   const html = response?.ok && (await response.text());
@@ -22,10 +23,16 @@ form.addEventListener("input", () => {
   timer = setTimeout(estimate, PAUSE_MS);
 });
 // The server refuses so large a request unread, and so could not give the form back.
-const archive = form.elements.archive_file;
-archive.addEventListener("change", () => {
+const { archive_file: archive, program_file: program, inputs_file: inputs } = form.elements;
+form.addEventListener("change", () => {
   const limit = Number(form.dataset.maxMb);
-  archive.setCustomValidity(archive.files[0]?.size > limit * 1e6 ? `This server takes up to ${limit} MB.` : "");
+  // A hidden field is sent too, and could not show what is wrong with it.
+  if (form.elements.kind.value !== "program") program.value = inputs.value = "";
+  let size = 0;
+  for (const field of [program, inputs, archive]) {
+    size += field.files[0]?.size ?? 0;
+    field.setCustomValidity(field.files[0] && size > limit * 1e6 ? `This server takes up to ${limit} MB.` : "");
+  }
 });
 archive.addEventListener("invalid", () => (archive.closest("details").open = true));
 form.elements.preview.hidden = true;

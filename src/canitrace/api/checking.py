@@ -18,6 +18,7 @@ from canitrace.app.services.projects import here
 from canitrace.app.services.projects.defaults import Choices, settle
 from canitrace.app.services.validation import parse
 from canitrace.app.settings import Settings, load_settings
+from canitrace.client import saving
 from canitrace.client.checks import run_check
 from canitrace.client.progress import Progress, Tell
 from canitrace.probe.contract.options import split
@@ -25,7 +26,7 @@ from canitrace.probe.contract.options import split
 # A larger model is read in place, by a probe that is started for it alone.
 _MOST_STORED_BYTES = 8_000_000
 _FOR_LIVE_MODELS = ("other_inputs", "dynamic_shapes")
-_FOR_NAMED_MODELS = ("max_calls", "head", "real_weights", "remote_code")
+_FOR_NAMED_MODELS = ("max_calls", "inputs", "head", "real_weights", "remote_code")
 
 
 def run(
@@ -68,7 +69,7 @@ def _run_named(models: list[str], options: Options, settings: Settings, tell: Te
         options, models=requests, environments=environments, backends=chosen.backends, scenarios=chosen.scenarios
     )
     gate = Gate(files, backends_named=bool(request.backends))
-    return Report(run_check(settings, request, gate, server, tell), gate, settings, server)
+    return Report(run_check(settings, request, gate, server, tell, _path(options.get("save"))), gate, settings, server)
 
 
 def _run_live(model: Any, args: Any, kwargs: Any, options: Options, settings: Settings, tell: Tell) -> Report:
@@ -91,15 +92,18 @@ def _run_live(model: Any, args: Any, kwargs: Any, options: Options, settings: Se
     options = {**options, "device": options.get("device") or ("cuda" if script.on_cuda else "cpu")}
     request = _job(options, models=[sent], environments=environments, backends=backends, scenarios=scenarios)
     gate = Gate(files, backends_named=bool(request.backends))
-    return Report(run_check(settings, request, gate, server, tell), gate, settings, server, script.files, folder)
+    checked = run_check(settings, request, gate, server, tell, _path(options.get("save")))
+    return Report(checked, gate, settings, server, script.files, folder)
 
 
 def _job(options: Options, **chosen: Any) -> JobRequest:
     plain = {key: options.get(key) for key in ("device", "timeout", "fresh", "diagnose", "measure")}
+    chosen["keep"] = options.get("save") is not None
     return parse(JobRequest, **chosen, **{key: value for key, value in plain.items() if value is not None})
 
 
 def _model_options(options: Options, files: GateFiles, needed: list[str] | None = None) -> ModelOptions:
+    saved_before = saving.written_before(folder) if (folder := _path(options.get("save"))) else []
     return ModelOptions(
         name=options.get("name"),
         head=options.get("head"),
@@ -108,7 +112,8 @@ def _model_options(options: Options, files: GateFiles, needed: list[str] | None 
         requirements=[*(needed or ()), *_texts(options.get("requirements"), "requirements")],
         includes=[Path(each) for each in _texts(options.get("includes"), "includes")],
         max_calls=options.get("max_calls"),
-        outputs=[path for path in (files.baseline, files.junit, files.summary) if path],
+        inputs=_path(options.get("inputs")),
+        outputs=[path for path in (files.baseline, files.junit, files.summary, *saved_before) if path],
     )
 
 

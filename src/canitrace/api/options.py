@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     fresh: bool
     diagnose: bool
     measure: bool
+    save: Named | None
+    inputs: Named | None
     server: str | None
     name: str | None
     requirements: Named | Sequence[Named] | None

@@ -22,6 +22,7 @@ from canitrace.app.services.results import ResultView
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import open_database
 from canitrace.client.checks import Checked
+from canitrace.client.saving import Saved
 
 _HTML = '<p><strong>{headline}</strong></p><pre style="white-space: pre-wrap">{{code}}</pre>'
 
@@ -63,6 +64,11 @@ class Report:
         return self.checked.report.gaps
 
     @property
+    def saved(self) -> list[Saved]:
+        """With `save`, one for each result: the `path` of its program, or `why_not`."""
+        return list(self.checked.saved)
+
+    @property
     def job(self) -> JobView:
         return self.checked.job
 
@@ -100,6 +106,7 @@ class Report:
 
     def as_text(self) -> Iterator[Table | Text]:
         yield from text.results_as_text(self.job, self.results, self._server)
+        yield from text.saved_as_text(self.saved)
         if self._gate.files.baseline:
             yield from text.baseline_as_text(self._gate, self.checked.report)
         yield from printing.gaps_as_text(self.gaps)

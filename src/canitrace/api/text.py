@@ -4,6 +4,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+import humanize
 from rich.table import Table
 from rich.text import Text
 
@@ -16,8 +17,10 @@ from canitrace.app.services.diagnoses import DiagnosisView
 from canitrace.app.services.gate import Gate, reports
 from canitrace.app.services.jobs import JobView
 from canitrace.app.services.results import ResultView
+from canitrace.client.saving import Saved
 from canitrace.probe.contract import FINDINGS, Verdict
-from canitrace.probe.contract.backends import AS_WRITTEN
+from canitrace.probe.contract.backends import AS_WRITTEN, LOAD
+from canitrace.probe.contract.saved import EXAMPLES
 
 _MOST_CAPTURES = 12
 _MOST_BREAKS = 5
@@ -40,7 +43,9 @@ def results_as_text(job: JobView, results: Sequence[ResultView], server: str | N
     told: set[tuple[str, str]] = set()
     for result in results:
         notes = [note for note in _how_it_was_run(result) if (result.model, note) not in told]
-        is_plain = result.verdict is Verdict.PASS and not (result.caveats or result.captures or notes)
+        is_plain = result.verdict is Verdict.PASS and not (
+            result.caveats or result.captures or notes or result.reference
+        )
         if is_plain or result.summary in reasons:
             continue
         if result.verdict in (Verdict.UNAVAILABLE, Verdict.ERROR):
@@ -52,6 +57,22 @@ def results_as_text(job: JobView, results: Sequence[ResultView], server: str | N
     reused = f" {job.reused:,} from stored results (--fresh runs them again)." if job.reused else ""
     yield Text(f"\nJob {job.id}: {counted(len(results), 'result')}: {tally or 'none'}.{reused}")
     yield from (Text(line, "dim") for line in _next_steps(results, server))
+
+
+def saved_as_text(saved: Sequence[Saved]) -> Iterator[Text]:
+    without: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+    for each in saved:
+        result, artifact = each.result, each.result.artifact
+        if each.path is None or artifact is None:
+            without[each.why_not][way_of(result.backend, result.scenario)] = None
+            continue
+        size = humanize.naturalsize(sum(file.size for file in artifact.files if file.name not in EXAMPLES))
+        text = Text(f"\n{'Already saved:' if each.was_there else 'Saved'} {each.path} ({size})")
+        for warning in each.warnings:
+            text.append(f"\n    {warning}", "bold yellow")
+        yield text
+    if without:
+        yield Text("".join(f"\nNo file from {', '.join(ways)}. {why}" for why, ways in without.items()), "yellow")
 
 
 def baseline_as_text(gate: Gate, report: reports.Report) -> Iterator[Text]:
@@ -75,11 +96,9 @@ def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[s
     if findings:
         there = f" --server {shlex.quote(server)}" if server else ""
         backends = {result.backend for result in findings if result not in broken}
-        may_diagnose = bool(backends) and not any(result.diagnosis for result in findings)
-        more = (
-            f"; --diagnose looks for {'workarounds' if backends - {AS_WRITTEN} else 'the layer at fault'}"
-            * may_diagnose
-        )
+        may_diagnose = bool(backends - {LOAD}) and not any(result.diagnosis for result in findings)
+        sought = "workarounds" if backends - {AS_WRITTEN, LOAD} else "the layer at fault"
+        more = f"; --diagnose looks for {sought}" * may_diagnose
         yield f"`canitrace repro {findings[0].id}{there}` prints a stand-alone script{more}."
         if {result.backend for result in results} == backends == {AS_WRITTEN}:
             yield "To see what would work, lend the script's model to another backend, as with --backend export."

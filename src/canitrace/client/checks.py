@@ -1,8 +1,10 @@
 """A check: a job, and the gate's judgement of its results."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from canitrace.app.rules.all_clear import Gap
@@ -13,8 +15,11 @@ from canitrace.app.services.jobs import JobView
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.results import ResultView
 from canitrace.app.settings import Settings
+from canitrace.client import saving
 from canitrace.client.local import local_job
 from canitrace.client.progress import Tell, wait_for
+from canitrace.client.saving import Saved
+from canitrace.probe.contract import LeftFile
 
 
 class RunningJob(Protocol):
@@ -30,6 +35,8 @@ class RunningJob(Protocol):
 
     def not_run(self) -> list[Gap]: ...
 
+    def fetch(self, result_id: int, file: LeftFile) -> Iterator[bytes]: ...
+
     def confirm(self, result_ids: list[int]) -> AbstractContextManager["RunningJob"]: ...
 
 
@@ -38,16 +45,24 @@ class Checked:
     job: JobView
     results: list[ResultView]
     report: Report
+    # One for each result, if files were asked for.
+    saved: Sequence[Saved] = ()
 
 
-def run_check(settings: Settings, request: JobRequest, gate: Gate, server: str | None, tell: Tell) -> Checked:
-    """Also writes the gate's files."""
+def run_check(
+    settings: Settings, request: JobRequest, gate: Gate, server: str | None, tell: Tell, save: Path | None = None
+) -> Checked:
+    """Also writes the gate's files, and those of the results into `save`."""
+    if save:
+        saving.prepare(save)
     with _start(settings, server, request) as job:
         view, results = _finished(job, tell), job.results()
         # Asked last, so that a model which is removed in between is not missed by both.
         report = gate.judge(results, job.not_run(), partial(_confirm, job, tell))
+        saved = saving.save(results, save, job.fetch) if save else []
+    report = saving.with_gaps(report, saved)
     gate.write(report)
-    return Checked(view, results, report)
+    return Checked(view, results, report, saved)
 
 
 def _start(settings: Settings, server: str | None, request: JobRequest) -> AbstractContextManager[RunningJob]:

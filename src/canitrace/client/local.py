@@ -10,13 +10,13 @@ from canitrace.app.services import jobs, results
 from canitrace.app.services.jobs import JobView, chosen_cells, job_cells, submission
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.queue.wakeups import Wakeups
-from canitrace.app.services.results import ResultView
+from canitrace.app.services.results import ResultView, artifacts
 from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database, open_database
 from canitrace.client.progress import Tell, wait_for
 from canitrace.client.warm import shared_pool
-from canitrace.probe.contract import Device
+from canitrace.probe.contract import Device, LeftFile
 from canitrace.workers.worker import Worker
 
 
@@ -47,6 +47,9 @@ class LocalJob:
     def not_run(self) -> list[Gap]:
         with self.database.read() as session:
             return job_cells.not_run(session, self.id)
+
+    def fetch(self, result_id: int, file: LeftFile) -> Iterator[bytes]:
+        return artifacts.parts(self.database, file)
 
     def confirm(self, result_ids: list[int]) -> AbstractContextManager["LocalJob"]:
         def enqueue() -> int:

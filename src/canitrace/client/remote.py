@@ -20,6 +20,7 @@ from canitrace.app.services.results import ResultView
 from canitrace.app.services.sweeps.requests import SweepRequest
 from canitrace.app.services.uploads.receiving import digest_of_file
 from canitrace.app.settings import Settings
+from canitrace.probe.contract import LeftFile
 
 # A job outlives a restart of the server or its database, so waiting for it should too.
 _OUTAGE_SECONDS = 120
@@ -44,6 +45,16 @@ class RemoteJob:
 
     def not_run(self) -> list[Gap]:
         return [Gap.model_validate(each) for each in self._all("unanswered", "cells")]
+
+    def fetch(self, result_id: int, file: LeftFile) -> Iterator[bytes]:
+        try:
+            with self.client.stream("GET", f"results/{result_id}/artifact", params={"file": file.name}) as response:
+                if not response.is_success:
+                    response.read()
+                    _read(response, lambda _: None)
+                yield from response.iter_bytes(_CHUNK_BYTES)
+        except httpx.HTTPError as error:
+            raise UnavailableError(f"The download of {file.name} was broken off: {error}") from error
 
     @contextmanager
     def confirm(self, result_ids: list[int]) -> Iterator["RemoteJob"]:
@@ -145,6 +156,11 @@ def _answer(
         response = client.request(method, path, **options)
     except httpx.HTTPError as error:
         raise UnavailableError(f"The server {server} cannot be reached: {error}") from error
+    return _read(response, read)
+
+
+def _read(response: httpx.Response, read: Callable[[httpx.Response], Any]) -> Any:
+    server = response.url.netloc.decode()
     try:
         if response.is_success:
             return read(response)

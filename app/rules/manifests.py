@@ -1,0 +1,54 @@
+"""Reads the manifest beside a saved program. Only its hashes are relied on: the calls are in the files it lists."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from canitrace.app.errors import BadInputError
+from canitrace.app.rules import archives, invalid_fields
+from canitrace.app.rules.request_bounds import check_json
+from canitrace.app.rules.saved_text import parse_json
+from canitrace.probe.contract import LeftFile
+from canitrace.probe.contract.saved import EXAMPLES
+
+# Of a saved program. A .pth is as often TorchScript as a .pt is.
+SUFFIXES = (".pt2", ".pt", ".pth", ".onnx")
+ONLY_WEIGHTS = (".safetensors", ".ckpt", ".bin", ".npz")
+LARGEST = 1_000_000
+_WITHOUT = "Put the right file there, or move the manifest away to check without it."
+
+
+class Manifest(BaseModel):
+    canitrace_manifest: Literal[1]
+    files: list[LeftFile] = Field(min_length=1, max_length=1000)
+
+    @property
+    def beside(self) -> dict[str, LeftFile]:
+        """All but the program, which may have been renamed."""
+        return {archives.safe_path(file.name): file for file in self.files[1:]}
+
+    @property
+    def examples(self) -> set[str]:
+        return self.beside.keys() & EXAMPLES
+
+
+def parse(content: bytes, name: str) -> Manifest:
+    if len(content) > LARGEST:
+        raise BadInputError(f"{name} is too large to be a manifest.")
+    check_json(content, name)
+    with invalid_fields.refused(invalid_fields.naming(invalid_fields.dotted), name):
+        return Manifest.model_validate(parse_json(content, name))
+
+
+def check(name: str, listed: Mapping[str, LeftFile], found: Mapping[str, tuple[str, int | None]]) -> None:
+    """`found` has the SHA-256 of each listed file that is there, and its size if that is known."""
+    for path, file in listed.items():
+        if path not in found:
+            raise BadInputError(f"{name} lists {path}, which is not beside it. {_WITHOUT}")
+        digest, size = found[path]
+        if digest != file.sha256:
+            how = "its SHA-256 is another"
+            if size is not None and size != file.size:
+                how = f"it has {size:,} bytes, and not {file.size:,}{', so it may be cut short' * (size < file.size)}"
+            raise BadInputError(f"{path} is not the file that {name} describes: {how}. {_WITHOUT}")
