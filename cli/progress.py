@@ -35,7 +35,8 @@ class _Display:
         elif self._out.is_terminal:
             self._draw(news)
         else:
-            line = f"{news.job.done}/{news.job.total} cells  {news.note}".rstrip()
+            (done, total), what = news.job.steps, "eager runs compared" if news.job.drift_total else "cells"
+            line = f"{done}/{total} {what}  {news.note}".rstrip()
             if line != self._said and news.seconds - self._said_at > _SECONDS_BETWEEN_LINES:
                 self._out.print(line)
                 self._said, self._said_at = line, news.seconds
@@ -52,5 +53,5 @@ class _Display:
             self._bar = bars.Progress(*columns, console=self._out, transient=True, redirect_stdout=False)
             self._bar.add_task("", total=None)
             self._bar.start()
-        job = progress.job
-        self._bar.update(self._bar.task_ids[0], completed=job.done, total=job.total, description=progress.note)
+        done, total = progress.job.steps
+        self._bar.update(self._bar.task_ids[0], completed=done, total=total, description=progress.note)

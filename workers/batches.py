@@ -11,7 +11,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import CanitraceError, DatabaseUnavailableError
-from canitrace.app.rules import documents, outside
+from canitrace.app.rules import documents, drift, outside
 from canitrace.app.rules.artifacts import Description
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.operators import has_a_wrong_number
@@ -20,7 +20,7 @@ from canitrace.app.services import diagnoses, models, queue
 from canitrace.app.services.diagnoses import repros
 from canitrace.app.services.environments import architectures
 from canitrace.app.services.environments.commands import CancelledError
-from canitrace.app.services.jobs import architecture_cells
+from canitrace.app.services.jobs import architecture_cells, drift_checks
 from canitrace.app.services.models import hub
 from canitrace.app.services.models.draft import Draft
 from canitrace.app.services.queue import Claim
@@ -34,8 +34,9 @@ from canitrace.probe.contract import Fault, ModelKind, Outcome, Reference, Scena
 from canitrace.probe.contract.backends import LOAD, runnable
 from canitrace.workers import large_files, loading, machine, measuring
 from canitrace.workers.diagnosing import Patient, diagnose
+from canitrace.workers.drifting import compare_numbers
 from canitrace.workers.environments import NoSuitableBuildError, NotBuiltError
-from canitrace.workers.interpreter import Contents, Interpreter
+from canitrace.workers.interpreter import Contents, Interpreter, Wanted
 from canitrace.workers.keeping import Keeping
 from canitrace.workers.probing.batch import BatchPlan, CellRun
 from canitrace.workers.probing.launching import ProbeSpec
@@ -83,7 +84,9 @@ class BatchRun:
             return
         contents = context.describe(self._lane)
         setup_id = context.setup_id(contents, self._lane, self._gpu)
-        if cells := context.transact(lambda session: self._reuse(session, setup_id)):
+        if self._lane.before_id:
+            self._compare_numbers(wanted_by(self._lane, self._lane.before_id), contents, setup_id)
+        elif cells := context.transact(lambda session: self._reuse(session, setup_id)):
             self._run_cells(cells, contents, setup_id)
         # Only now, so that every result is stored whatever becomes of a diagnosis.
         if self._lane.job.diagnose and (
@@ -107,7 +110,9 @@ class BatchRun:
         return Limits(self._lane.job.timeout_seconds, self._context.memory_limit_bytes)
 
     @contextmanager
-    def _runner(self, backends: Sequence[str], cold: bool) -> Iterator[tuple[CellRunner, Draft]]:
+    def _runner(
+        self, backends: Sequence[str], cold: bool, wanted: Wanted | None = None
+    ) -> Iterator[tuple[CellRunner, Draft]]:
         context = self._context
         with context.database.read() as session:
             revision = session.get(Revision, self.claim.revision_id)
@@ -123,7 +128,7 @@ class BatchRun:
         files = large_files.gather(context.database, context.settings, model.outside, withheld, self._stopped)
         plan = BatchPlan(model.source, model.files, backends, self._lane.device, self._limits, repositories, files)
         with (
-            context.environments.use(wanted_by(self._lane)) as interpreter,
+            context.environments.use(wanted or wanted_by(self._lane)) as interpreter,
             closing(CellRunner(context.pool, self._spec(interpreter, tenant), plan, cold, self._stopped)) as runner,
         ):
             self.interpreter = interpreter
@@ -174,6 +179,25 @@ class BatchRun:
                 and not contents.editable
             ):
                 self._report_architectures(self.interpreter, contents)
+
+    def _compare_numbers(self, before: Wanted, contents: Contents, setup_id: int) -> None:
+        context = self._context
+        earlier = context.describe_beside(before)
+        setups = context.setup_id(earlier, self._lane, self._gpu), setup_id
+
+        @contextmanager
+        def opening(wanted: Wanted) -> Iterator[CellRunner]:
+            # The disk may have room for only one of the two.
+            context.environments.build(wanted)
+            with self._runner([], context.settings.cold, wanted) as (runner, _), self._cores.taken():
+                yield runner
+
+        sides = partial(opening, before), partial(opening, wanted_by(self._lane))
+        for check in context.transact(lambda session: drift_checks.due(session, self.claim)):
+            finding = compare_numbers(*sides, check.scenario, context.settings.home / "scratch")
+            finding.steady = not (earlier.editable or contents.editable)
+            record = partial(drift_checks.record, claim=self.claim, check_id=check.id, finding=finding, setups=setups)
+            context.transact(record)
 
     def _report_architectures(self, interpreter: Interpreter, contents: Contents) -> None:
         """So that the web process can tell a mistyped name from one that is newer than its list."""
@@ -243,6 +267,8 @@ class BatchRun:
                 recording.record(session, claim, cell, setup_id, finished)
             for result in diagnoses.due(session, claim):
                 diagnoses.record(session, claim, result.id, undone, [])
+            for check in drift_checks.due(session, claim):
+                drift_checks.record(session, claim, check.id, drift.not_run(reason))
             queue.finish(session, claim)
 
         context.transact(record_all)

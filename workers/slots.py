@@ -63,8 +63,8 @@ _RETRY_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-def wanted_by(lane: Lane) -> Wanted:
-    return Wanted(lane.environment_id, tuple(lane.requirements), lane.device)
+def wanted_by(lane: Lane, environment_id: int | None = None) -> Wanted:
+    return Wanted(environment_id or lane.environment_id, tuple(lane.requirements), lane.device)
 
 
 @dataclass(frozen=True)
@@ -96,13 +96,14 @@ class SlotContext:
         if environment is None or environment.interpreter is None:
             return contents
         lane.environment_id = environment.id
-        for name, was in (("torch", environment.torch), ("transformers", environment.transformers)):
-            if contents.installed.get(name) != was:
-                raise BadInputError(
-                    f"{environment.interpreter} had {name} {was or 'missing'} when this job was queued, and now has "
-                    f"{name} {contents.installed.get(name) or 'missing'}. Run it again."
-                )
-        return contents
+        return _unless_upgraded(contents, environment)
+
+    def describe_beside(self, wanted: Wanted) -> Contents:
+        """Another environment than the lane's own."""
+        contents = self.environments.describe(wanted)
+        with self.database.read() as session:
+            environment = session.get_one(Environment, wanted.environment_id)
+        return _unless_upgraded(contents, environment) if environment.interpreter else contents
 
     def probe_spec(self, interpreter: Interpreter, tenant: str, gpu: machine.Gpu | None) -> ProbeSpec:
         return ProbeSpec(
@@ -141,3 +142,13 @@ class SlotContext:
         versions = {"torch": environment.torch, "transformers": environment.transformers}
         packages = {name: version for name, version in versions.items() if version}
         return self.setup_id(Contents(python="", packages=packages, fingerprint=""), lane, gpu)
+
+
+def _unless_upgraded(contents: Contents, environment: Environment) -> Contents:
+    for name, was in (("torch", environment.torch), ("transformers", environment.transformers)):
+        if contents.installed.get(name) != was:
+            raise BadInputError(
+                f"{environment.interpreter} had {name} {was or 'missing'} when this job was queued, and now has "
+                f"{name} {contents.installed.get(name) or 'missing'}. Run it again."
+            )
+    return contents

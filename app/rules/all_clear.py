@@ -163,13 +163,18 @@ def is_no_worse(before: Side | None, after: Side | None, scenario: Scenario, nam
 
 def in_lines(gaps: Sequence[Gap], most: int, total: int | None = None) -> list[str]:
     """A line for each model and reason. `total` counts the gaps of which these are the first."""
-    alike: defaultdict[tuple[str | None, str], list[Gap]] = defaultdict(list)
-    for gap in gaps:
-        alike[gap.model, gap.why].append(gap)
-    shown = list(alike.values())[:most]
-    lines = [f"{where}: {some[0].why}" if (where := _where(some)) else some[0].why for some in shown]
-    more = (total or len(gaps)) - sum(map(len, shown))
+    shown = alike(gaps)[:most]
+    lines = [f"{where}: {why}" if where else why for where, why, _ in shown]
+    more = (total or len(gaps)) - sum(count for *_, count in shown)
     return [*lines, f"and {counted(more, 'more cell')}"] if more else lines
+
+
+def alike(gaps: Sequence[Gap]) -> list[tuple[str, str, int]]:
+    """For each model and reason: where, why, and how many gaps that stands for."""
+    found: defaultdict[tuple[str | None, str], list[Gap]] = defaultdict(list)
+    for gap in gaps:
+        found[gap.model, gap.why].append(gap)
+    return [(_where(some), why, len(some)) for (_, why), some in found.items()]
 
 
 def _keeps_its_promise(side: Side, scenario: Scenario) -> bool:

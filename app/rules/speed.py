@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, Field, computed_field
 
+from canitrace.app.rules.text import counted
 from canitrace.probe.contract import Timed
 from canitrace.probe.contract.backends import AS_WRITTEN
 
@@ -159,6 +160,15 @@ class Pace(StrEnum):
     WITHIN_NOISE = "within_noise"
     SHRUNK = "shrunk"
     NOT_MEASURED = "not_measured"
+
+    @property
+    def in_words(self) -> str:
+        return self.replace("_", " ")
+
+
+def tally(counts: Mapping[Pace, int]) -> str:
+    parts = [f"{counts[each]:,} {each.in_words}" for each in Pace if each in counts]
+    return f"Of {counted(sum(counts.values()), 'cell')} right on both sides: {', '.join(parts)}."
 
 
 def pace(before: Speed, after: Speed) -> tuple[Pace, float, str]:

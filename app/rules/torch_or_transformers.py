@@ -30,7 +30,12 @@ def blame(before: Side, after: Side, new_torch_only: Side | None, new_transforme
     """None until both mixed pairs have been run."""
     if new_torch_only is None or new_transformers_only is None:
         return None
-    match _shows_it(before, after, new_torch_only), _shows_it(before, after, new_transformers_only):
+    return blame_by(_shows_it(before, after, new_torch_only), _shows_it(before, after, new_transformers_only))
+
+
+def blame_by(with_new_torch: bool | None, with_new_transformers: bool | None) -> Blame:
+    """Each says whether the difference shows there, if that could be told."""
+    match with_new_torch, with_new_transformers:
         case True, True:
             return Blame.EITHER
         case False, False:

@@ -55,7 +55,8 @@ class WorkerState(BaseModel):
         return self.runs_any_code or not lane.needs_sandbox
 
     def is_set_up_for(self, lane: Lane) -> bool:
-        return lane.device is self.device and lane.environment_id not in self.lacks and self.may_run(lane)
+        has_all = {lane.environment_id, lane.before_id}.isdisjoint(self.lacks)
+        return lane.device is self.device and has_all and self.may_run(lane)
 
     def obstacle_to(self, lane: Lane) -> Checkup | None:
         return next((check for check in self.checks if check.stops_job_with(lane.job.backends)), None)
@@ -123,7 +124,8 @@ def why_untaken(session: Session, lane: Lane, workers: Sequence[WorkerView]) -> 
     for worker in on_device:
         if worker.is_set_up_for(lane) and (check := worker.obstacle_to(lane)):
             return f"The job waits for a worker that passes the {check.name} check. On {worker.host}: {check.detail}"
-    interpreter = session.get_one(Environment, lane.environment_id).interpreter
+    needed = (session.get_one(Environment, each).interpreter for each in (lane.before_id, lane.environment_id) if each)
+    interpreter = " together with ".join(filter(None, needed))
     return f"No worker that may run this job has the interpreter {interpreter}. The job waits for one."
 
 

@@ -231,9 +231,10 @@ class Borrower:
                 if not entry.how and getattr(type(entry.target), "forward", None) is function:
                     entry.how = how
                     self.captured.append(entry)
-        for entry in self.captured:
-            if (calls := entry.calls or entry.earlier) and id(entry.target) not in self.training_steps:
-                return entry.model, calls, f"the model of {entry.how}, with its call at {entry.line}"
+        called = [it for it in self.captured if (it.calls or it.earlier) and id(it.target) not in self.training_steps]
+        unlent.extend(entry.how for entry in called[1:])
+        for entry in called[:1]:
+            return entry.model, entry.calls or entry.earlier, f"the model of {entry.how}, with its call at {entry.line}"
         modules = [entry for entry in self.seen.values() if entry.calls and isinstance(entry.target, torch.nn.Module)]
         if not modules:
             raise NothingToLendError("the script calls no module and no captured function, so it has no model to lend")
@@ -282,6 +283,7 @@ def is_same_leaf(first, second):
 
 
 error: object = None
+unlent: list[str] = []
 # The first `__main__` must outlive its place in `sys.modules`.
 first_main = sys.modules.get("__main__")
 model, calls, taken = borrow()

@@ -159,6 +159,9 @@ class ModelSource:
         return f"cell {number}, line {line - start}" if number else f"line {line}"
 
 
+RECORD, COMPARE = "record", "compare"
+
+
 @dataclass(frozen=True)
 class Experiment:
     """Run in place of the cell itself, mostly as a step of a diagnosis. At most one field is set."""
@@ -171,6 +174,8 @@ class Experiment:
     script: str | None = None
     # Times the program against eager.
     measure: bool = False
+    # RECORD or COMPARE: a side of a comparison of eager's numbers in two environments.
+    drift: str = ""
     look: Look | None = None
     # These go with `survey` or `workarounds`.
     clues: Clues | None = None
@@ -491,6 +496,26 @@ class Reference:
 
 
 @dataclass
+class Drift:
+    """How eager differs from another environment's. In a mismatch, `eager` is the first side and `captured` this."""
+
+    # How many were compared.
+    calls: int = 0
+    # The name of the first that differs.
+    call: str = ""
+    mismatch: Mismatch | None = None
+    # The first that differs, given equal inputs. Empty for the model's own code.
+    submodule: str | None = None
+    class_name: str = ""
+    at_submodule: Mismatch | None = None
+    # The part that it gives other inputs, if that is how it shows.
+    feeds: str = ""
+    # Sentences on what was not compared.
+    unknown: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Outcome:
     verdict: Verdict
     summary: str
@@ -520,6 +545,7 @@ class Outcome:
     no_artifact: str = ""
     # The worker sets it.
     reference: Reference | None = None
+    drift: Drift | None = None
 
     def __post_init__(self) -> None:
         self.symptom = (self.symptom or Symptom(SymptomKind.RAISES, self.summary)) if self.verdict in FINDINGS else None

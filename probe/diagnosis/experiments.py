@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import devices, locations, speed
+from .. import devices, drift, locations, speed
 from ..backends import lines_for, strategy_of
 from ..backends.base import Task
 from ..cell import Cell
@@ -44,6 +44,8 @@ def _run(request: CellRequest, progress: Progress, send: Callable[..., None]) ->
             with contextlib.suppress(NotAvailableError):
                 strategy_of(request.backend).require(request.device)
         return replay(request.folder, experiment.script, progress)
+    if experiment.drift:
+        return drift.run(request, progress)
     if experiment.measure:
         return speed.measure(request, progress)
     if experiment.survey:

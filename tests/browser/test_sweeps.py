@@ -117,12 +117,13 @@ def test_what_a_comparison_lacks_is_on_its_first_screen_with_the_button_that_run
     for environments, backend in ((["side-1", "side-2"], "fx"), (["side-1"], "jit_trace")):
         server.finished_results(server.submit(models=[script("half")], environments=environments, backends=[backend]))
     page.goto("/compare?before=side-1&after=side-2&q=half")
-    expect(page.get_by_text("Not known: 1 of 2 cells was not checked.")).to_be_in_viewport()
-    expect(page.get_by_role("list", name="Not checked")).to_have_text("half, jit_trace on side-2: It was not run.")
+    expect(page.get_by_text("Not known: 1 of 2 cells was not checked, and eager's numbers")).to_be_in_viewport()
+    gaps = ["half, jit_trace on side-2: It was not run.", "half, eager: Its numbers have not been compared."]
+    expect(page.get_by_role("list", name="Not checked").get_by_role("listitem")).to_have_text(gaps)
     expect(page.get_by_role("list", name="Not checked")).to_be_in_viewport()
     assert_usable(page)
     page.get_by_role("button", name="Run the 1 missing cell").click()
-    expect(page.get_by_text("Yes: nothing gets worse in the 2 cells compared.")).to_be_visible()
+    expect(page.get_by_text("Yes: nothing gets worse in the 2 cells compared. Eager's numbers stay")).to_be_visible()
 
 
 def test_a_change_names_its_columns_and_a_badge_says_where_it_shows(seeded_page):

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import update
 
 from canitrace.app import logs
+from canitrace.app.errors import BadInputError
 from canitrace.app.services import environments
 from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.sweeps import Sweep
@@ -23,6 +24,7 @@ MODEL = SCRIPT.replace(
     "model = torch.nn.ReLU()",
     "import helper\n\n\ndef model(x):\n    return -x if helper.__version__ == '2' and x.sum() > 0 else x + 1\n",
 )
+DRIFTS = "torch.nn.Sequential(torch.nn.Linear(5, 50), torch.nn.LeakyReLU(int(__import__('helper').__version__) / 10))"
 TOML = '[[sweep]]\nname = "kept"\ncron = "@yearly"\npaused = true\n[sweep.job]\nmodels = ["arch:bert"]\n'
 TOML += 'environments = ["ours"]\nbackends = ["fx"]\n'
 
@@ -98,12 +100,13 @@ def test_compare_with_no_model_says_what_the_stored_results_say(settings, databa
     add_column(database, "next", "2.16.0", "5.27.1")
     table = {"ours": {"jit_trace": "pass", "fx": "fail"}, "next": {"jit_trace": "unavailable", "fx": "pass"}}
     store_results(database, settings, "relu", table)
-    code, said = command(capsys, "compare", "ours", "next")
+    stored = "compare", "ours", "next", "--no-drift"
+    code, said = command(capsys, *stored)
     assert code == 1
     for line in (r"transformers +4.57.3 +5.27.1", r"removed +relu +jit_trace +pass +unavailable", "--blame says which"):
         assert re.search(line, said), said
-    assert command(capsys, "compare", "ours", "next", "--backend", "fx")[0] == 0
-    assert command(capsys, "compare", "ours", "next", "--backend", "onnx")[0] == 3
+    assert command(capsys, *stored, "--backend", "fx")[0] == 0
+    assert command(capsys, *stored, "--backend", "onnx")[0] == 3
 
 
 def test_a_script_whose_import_is_missing_on_both_sides_is_no_yes(settings, database, tmp_path, capsys, monkeypatch):
@@ -112,6 +115,27 @@ def test_a_script_whose_import_is_missing_on_both_sides_is_no_yes(settings, data
     sides = [this_torch_with_helper(tmp_path / version, version) for version in "12"]
     code, said = command(capsys, "compare", *sides, tmp_path / "m.py", "--backend", "fx")
     assert (code, "? Not known: 1 of 1 cell" in said, "'no_such_helper'" in said) == (3, True, True), said
+
+
+def test_an_upgrade_that_changes_only_eagers_numbers_is_a_no_with_a_report(tmp_path, capsys):
+    (tmp_path / "m.py").write_text(SCRIPT.replace("torch.nn.ReLU()", DRIFTS))
+    compare = ["compare", *(this_torch_with_helper(tmp_path / version, version) for version in "12"), tmp_path / "m.py"]
+    code, said = command(capsys, *compare, "--backend", "fx", "--measure", "--report", tmp_path / "new" / "report.MD")
+    assert (code, "? Not as it is: eager's numbers drift in 1 of 1 run." in said) == (1, True), said
+    for text in (said, (tmp_path / "new" / "report.MD").read_text()):
+        assert ("it first differs in 1 (LeakyReLU)" in text, "A call takes " in text) == (True, True), text
+    assert command(capsys, *compare, "--backend", "fx", "--no-drift")[0] == 0
+
+
+@pytest.mark.parametrize(
+    "name", ["report.pdf", "report", "folder.html", "issue.md", "issue.md/report.html", "x" * 300 + ".md"]
+)
+def test_a_report_that_could_not_be_written_is_refused_before_anything_runs(settings, tmp_path, capsys, name):
+    (tmp_path / "folder.html").mkdir()
+    (tmp_path / "issue.md").write_text(f"```python\n{SCRIPT}```\n")
+    with pytest.raises(BadInputError, match=r"report|folder"):
+        command(capsys, "compare", "2.7", "2.8", tmp_path / "issue.md", "--report", tmp_path / name)
+    assert not (settings.home / "canitrace.db").exists()
 
 
 def test_a_named_model_with_no_cell_compared_is_not_known(tmp_path, capsys, monkeypatch):
@@ -128,7 +152,7 @@ def test_commands_show_a_backend_that_this_canitrace_lacks_and_do_not_run_it(lab
     store_results(lab.database, lab.settings, "relu", {"next": {"fx": "wrong"}})
     lose_backend(lab.database, "fx")
     for only in ([], ["--backend", LOST]):
-        code, said = command(capsys, "compare", "ours", "next", *only)
+        code, said = command(capsys, "compare", "ours", "next", "--no-drift", *only)
         assert (code, f"regressed relu {LOST} pass wrong" in " ".join(said.split())) == (1, True), said
         assert f"no backend {LOST!r}" in said
     assert f"# relu, {LOST}, torch 2.7.1: pass" in command(capsys, "graph", 1)[1]

@@ -8,7 +8,9 @@ import pytest
 from canitrace.probe.contract import NO_ANSWER, Device, Experiment, Verdict
 from canitrace.workers import machine
 from canitrace.workers.probing.batch import Variation
+from tests.probe.test_drift import CARRIED, blocks
 from tests.releases.test_founding_cases import TABLE
+from tests.support.drift import drift_of
 from tests.support.processes import EXAMPLES, canitrace, serving, variables, wait_for
 from tests.support.services import Redis
 from tests.support.store import SCRIPT, script
@@ -147,3 +149,8 @@ def test_a_measurement_waits_for_the_card_between_calls(bench, device):
     timed = bench.run(BUSY, "dynamo_breaks", device=device, variation=Variation(Experiment(measure=True))).timed
     # Two products of 16 MiB, in the card's own memory.
     assert (len(timed.program) >= 7, timed.eager_peak_bytes >= 24 << 20) == (True, True)
+
+
+def test_weights_and_inputs_are_carried_to_the_card_and_a_drift_is_found_there(bench, device):
+    assert drift_of(bench, CARRIED, device=device).state == "same"
+    assert drift_of(bench, blocks("(x * (1 + NEW)).tanh()"), device=device).drift.submodule == "1.inner"

@@ -69,11 +69,7 @@ class CellBench:
         variation=None,
     ):
         """`model` is a script's text, bytes or path, or a ModelSource. Cells of one model in a row share a batch."""
-        files = {name: _as_bytes(content) for name, content in (files or {}).items()}
-        if not isinstance(model, ModelSource):
-            entry = model.name if isinstance(model, Path) else "script.py"
-            files[entry] = _as_bytes(model)
-            model = ModelSource(ModelKind.SCRIPT, entry=entry)
+        model, files = source_and_files(model, files)
         key = (model, files, device, timeout, memory_mb, cold, repositories)
         if key != self._runner_key:
             self._end_batch()
@@ -98,6 +94,14 @@ class CellBench:
         self._end_batch()
         self.pool.close()
         self._folder.cleanup()
+
+
+def source_and_files(model, files=None):
+    files = {name: _as_bytes(content) for name, content in (files or {}).items()}
+    if isinstance(model, ModelSource):
+        return model, files
+    entry = model.name if isinstance(model, Path) else "script.py"
+    return ModelSource(ModelKind.SCRIPT, entry=entry), files | {entry: _as_bytes(model)}
 
 
 def _as_bytes(content):

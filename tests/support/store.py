@@ -5,17 +5,19 @@ import sys
 
 from sqlalchemy import select
 
+from canitrace.app.rules.drift import Finding
+from canitrace.app.rules.speed import speed_of
 from canitrace.app.services import queue, tokens
-from canitrace.app.services.jobs import submission
+from canitrace.app.services.jobs import drift_checks, submission
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.results import recording
 from canitrace.app.services.results.recording import Finished, SetupFacts
 from canitrace.app.services.tokens import LOCAL_ADMIN, Actor
 from canitrace.app.store import graphs
 from canitrace.app.store.tables.environments import Environment, EnvironmentKind, Track
-from canitrace.app.store.tables.jobs import Cell
+from canitrace.app.store.tables.jobs import Cell, Lane
 from canitrace.app.store.tables.tokens import Role
-from canitrace.probe.contract import Device, Outcome, Verdict
+from canitrace.probe.contract import Device, Drift, Outcome, Verdict
 
 SCRIPT = "import torch\n\nmodel = torch.nn.ReLU()\n\n\ndef inputs():\n    return (torch.arange(-2.0, 3.0),), {}\n"
 
@@ -59,7 +61,12 @@ def setup_for(session, lane, **changes):
     return recording.setup_id_for(session, SetupFacts(**facts))
 
 
-def answer_all(database, outcome_for=lambda claim, cell: Outcome(Verdict.PASS, "Agrees."), **setup_changes):
+def answer_all(
+    database,
+    outcome_for=lambda claim, cell: Outcome(Verdict.PASS, "Agrees."),
+    finding_for=lambda claim, check: Finding(drift=Drift(calls=4)),
+    **setup_changes,
+):
     """Does what a worker does with every queued batch, with given outcomes. Returns how many cells were not reused."""
     count = 0
     while claim := claim_next(database):
@@ -69,9 +76,14 @@ def answer_all(database, outcome_for=lambda claim, cell: Outcome(Verdict.PASS, "
             recording.reuse_for_batch(session, claim, setup_id)
             for cell in queue.pending_cells(session, claim):
                 outcome = outcome_for(claim, cell)
+                speed = speed_of(outcome.timed, False, "host") if outcome.timed and claim.lane.job.measure else None
                 packed = [graphs.pack(graph) for graph in outcome.graphs]
-                recording.record(session, claim, cell, setup_id, Finished(outcome, graphs=packed))
+                recording.record(session, claim, cell, setup_id, Finished(outcome, graphs=packed, speed=speed))
                 count += 1
+            for check in drift_checks.due(session, claim):
+                before = Lane(environment_id=check.before_id, device=check.device)
+                setups = setup_for(session, before, **setup_changes), setup_id
+                drift_checks.record(session, claim, check.id, finding_for(claim, check), setups)
             queue.finish(session, claim)
     return count
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 from sqlalchemy.orm import Session
 
+from canitrace.app.rules.drift import Finding
 from canitrace.app.services import bisect
 from canitrace.app.services.bisect import BisectRequest, reports
 from canitrace.app.services.scheduler import Scheduler
@@ -15,8 +16,11 @@ from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.app.services.validation import parse
 from canitrace.app.store.tables.environments import Environment
 from canitrace.app.store.tables.models import Revision
-from canitrace.probe.contract import Outcome, Verdict
+from canitrace.probe.contract import Drift, Mismatch, Outcome, Verdict
 from tests.support.store import add_column, answer_all, script, submit
+
+_MOVED = Mismatch("output", "values", "1", "2 at [0] (1 of 3 differ)")
+DRIFTED = Finding(drift=Drift(4, "example", _MOVED, "norm", "Norm", _MOVED))
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Lab:
         self.database, self.settings = database, settings
         self.scheduler = Scheduler(settings, database, wake=lambda _device, _batches: None)
         self.truth, self.setup, self.asked = {}, {}, []
+        # Takes a model's name and the second side's environment. What it gives None for has the same numbers.
+        self.numbers = lambda model, environment: None
 
     def point(self, name, torch, transformers="4.57.3"):
         add_column(self.database, name, torch, transformers)
@@ -57,7 +63,7 @@ class Lab:
         definitions.apply(self.database, self.settings, LOCAL_ADMIN, [parse(SweepRequest, **sweep_fields(**fields))])
 
     def work(self):
-        answer_all(self.database, self._outcome, **self.setup)
+        answer_all(self.database, self._outcome, self._finding, **self.setup)
 
     def settle(self):
         """Until no run or bisect is under way."""
@@ -93,6 +99,11 @@ class Lab:
     def write(self, function, *arguments):
         with self.database.write() as session:
             return function(session, *arguments)
+
+    def _finding(self, claim, check):
+        session = Session.object_session(check)
+        model = session.get_one(Revision, claim.revision_id).model.name
+        return self.numbers(model, session.get_one(Environment, check.after_id)) or Finding(drift=Drift(calls=4))
 
     def _outcome(self, claim, cell):
         session, job = Session.object_session(cell), claim.lane.job

@@ -4,66 +4,38 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
-from sqlalchemy import select
+from pydantic import Field
 from sqlalchemy.orm import Session
 
-from canitrace.app.rules.all_clear import NOT_RUN, AllClear, Gap, Judgement, judge
+from canitrace.app.rules.all_clear import NOT_RUN, AllClear, Gap, Judgement, Reading, judge
 from canitrace.app.rules.changes import WORKING, ChangeKind, Side
 from canitrace.app.rules.chunks import in_parts
-from canitrace.app.rules.reviews import Observation
+from canitrace.app.rules.drift import EAGER, Numbers, reading
+from canitrace.app.rules.reviews import CellKey, Observation
+from canitrace.app.rules.speed import Pace
 from canitrace.app.rules.text import counted
-from canitrace.app.rules.torch_or_transformers import Blame
+from canitrace.app.services.compare.numbers import NumbersOf
+from canitrace.app.services.compare.paces import PaceOf, of_cells, unmeasured
+from canitrace.app.services.compare.shapes import (
+    ComparedCell,
+    ComparedColumn,
+    ComparedNumbers,
+    ComparedSpeed,
+    PackageChange,
+)
+from canitrace.app.services.compare.shapes import Comparison as Comparison
 from canitrace.app.services.compare.side_by_side import FollowUp, Row, Scope, SideBySide
 from canitrace.app.services.filters import MOST_ON_A_PAGE, Offset
 from canitrace.app.services.results import observations
-from canitrace.app.services.results.observations import MOST_GAPS, Brief, CellName
+from canitrace.app.services.results.observations import MOST_GAPS
 from canitrace.app.store.tables.environments import Track
-from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Setup
 from canitrace.probe.contract.backends import runnable
 
 # A model's name and id, by revision.
 _Names = dict[int, tuple[str, int]]
-
-
-class ComparedColumn(BaseModel):
-    name: str
-    torch: str | None
-    transformers: str | None
-
-
-class PackageChange(BaseModel):
-    name: str
-    before: str | None
-    after: str | None
-
-
-class ComparedCell(CellName):
-    kind: ChangeKind | None = Field(description="Null when nothing has changed.")
-    reason: str | None
-    before: Brief | None
-    after: Brief | None
-    confirmed: bool = Field(description="Whether the later side has been run again in a brand-new process.")
-    blame: Blame | None = Field(description="Known once the two mixed pairs have been run.")
-
-
-class Comparison(BaseModel):
-    before: ComparedColumn
-    after: ComparedColumn
-    all_clear: AllClear
-    answer: str = Field(description="The same in a sentence.")
-    blocking: int = Field(description="Regressions, and cells that worked and are no longer available.")
-    not_known: list[Gap] = Field(description=f"The first {MOST_GAPS} things that were not checked.")
-    not_known_count: int
-    compared: int = Field(description="The cells that can be compared: those that ran on both sides.")
-    same: int
-    counts: dict[ChangeKind, int]
-    packages: list[PackageChange] = Field(description="Those that differ.")
-    both_changed: bool = Field(description="Whether torch and transformers both differ.")
-    to_run: dict[FollowUp, int] = Field(description="How many cells each follow-up would look into.")
-    total: int = Field(description="The length of `cells`, over all pages.")
-    cells: list[ComparedCell]
+# A "cell", a "drift" or a "gap" with no row, and its place among those.
+_Asked = tuple[str, int]
 
 
 DIFFERENCES = tuple(kind for kind in ChangeKind if kind is not ChangeKind.NOT_COMPARABLE)
@@ -86,56 +58,108 @@ def compare(
     session: Session, scope: Scope, kinds: Collection[ChangeKind | None], limit: int | None, offset: int = 0
 ) -> Comparison:
     """The most pressing first. Among `kinds`, None stands for cells that are the same on both sides."""
-    both = SideBySide(session, scope)
-    rows, tally = both.rows, Counter(row.kind for row in both.rows)
-    named = select(Revision.id, Model.name, Model.id).join(Model)
-    names = {revision_id: (name, model_id) for revision_id, name, model_id in session.execute(named)}
+    return of_sides(session, SideBySide(session, scope), kinds, limit, offset)
+
+
+def of_sides(
+    session: Session, both: SideBySide, kinds: Collection[ChangeKind | None], limit: int | None, offset: int = 0
+) -> Comparison:
+    rows, tally, names = both.rows, Counter(row.kind for row in both.rows), both.names
     rows.sort(key=lambda row: (EVERYTHING.index(row.kind), names[row.cell.revision_id], row.cell))
     shown = [row for row in rows if row.kind in kinds]
-    page = shown[offset : None if limit is None else offset + limit]
-    readings = [(row.cell.revision_id, index, both.reading_of(row)) for index, row in enumerate(rows)]
-    judged = judge([*readings, *((None, -1 - index, NOT_RUN) for index in range(len(both.without_rows)))])
-    open_rows = [(rows[index], why) for index, why in judged.gaps.items() if index >= 0]
-    compared = len(rows) - tally[ChangeKind.NOT_COMPARABLE]
+    numbers = NumbersOf(session, both)
+    drifts = sorted(_numbers(numbers, names), key=lambda each: (list(Numbers).index(each.state), each.model, each.how))
+    paces = sorted(of_cells(session, both), key=lambda each: (list(Pace).index(each.pace), -(each.ratio or 0)))
+    readings: list[tuple[int | None, _Asked, Reading]] = [
+        *((None, ("gap", index), NOT_RUN) for index in range(len(both.without_rows))),
+        *((row.cell.revision_id, ("cell", index), both.reading_of(row)) for index, row in enumerate(rows)),
+        *((None, ("drift", at), read) for at, it in enumerate(drifts) if (read := reading(it.state, it.summary))),
+    ]
+    judged = judge(readings)
+    open_rows = [(rows[index], why) for (what, index), why in judged.gaps.items() if what == "cell"]
+    open_drifts = [drifts[index] for what, index in judged.gaps if what == "drift"]
+    gaps = [*both.without_rows, *_gaps(session, both, open_rows[:MOST_GAPS], names), *map(_gap_of, open_drifts)]
+    compared, states = len(rows) - tally[ChangeKind.NOT_COMPARABLE], Counter(each.state for each in drifts)
     return Comparison(
         before=_column(both.before),
         after=_column(both.after),
         all_clear=judged.answer,
-        answer=_answer(judged, len(rows) + len(both.without_rows), compared, tally[ChangeKind.REGRESSED]),
+        answer=_answer(judged, len(rows) + len(both.without_rows), compared, tally[ChangeKind.REGRESSED], states),
         blocking=len(judged.against),
-        not_known=[*both.without_rows, *_gaps(session, both, open_rows[:MOST_GAPS], names)][:MOST_GAPS],
+        not_known=gaps[:MOST_GAPS],
         not_known_count=len(judged.gaps),
         compared=compared,
         same=tally[None],
         counts={kind: tally[kind] for kind in ChangeKind if tally[kind]},
         packages=_package_changes(session, rows),
         both_changed=bool(both.mixed_pairs),
-        to_run={each: sum(bool(runnable(cell.backend)) for cell in both.cells_for(each)) for each in FollowUp},
+        to_run=_to_run(both, numbers, paces),
         total=len(shown),
-        cells=[cell for some in in_parts(page) for cell in _cells(session, both, some, names)],
+        cells=cells_of(session, both, shown[offset : None if limit is None else offset + limit]),
+        drift=drifts[:limit],
+        drift_counts=states,
+        speed=[_speed(each, names) for each in [each for each in paces if each.before or each.after][:limit]],
+        speed_counts=Counter(each.pace for each in paces),
     )
 
 
-def _answer(judged: Judgement[int], asked: int, compared: int, regressed: int) -> str:
-    unchecked = (
-        f"{len(judged.gaps):,} of {counted(asked, 'cell')} {'was' if len(judged.gaps) == 1 else 'were'} not checked"
-    )
+def cells_of(session: Session, both: SideBySide, rows: list[Row]) -> list[ComparedCell]:
+    return [cell for some in in_parts(rows) for cell in _cells(session, both, some, both.names)]
+
+
+def _to_run(both: SideBySide, numbers: NumbersOf, paces: list[PaceOf]) -> dict[FollowUp, int]:
+    cells = {each: both.cells_for(each) for each in FollowUp} | {FollowUp.MEASURE: unmeasured(paces)}
+    counts = {each: sum(bool(runnable(cell.backend)) for cell in some) for each, some in cells.items()}
+    return counts | {FollowUp.DRIFT: len(numbers.open), FollowUp.BLAME: counts[FollowUp.BLAME] + len(numbers.to_blame)}
+
+
+def _answer(judged: Judgement[_Asked], asked: int, compared: int, regressed: int, states: Counter[Numbers]) -> str:
+    against, gaps = (sum(what != "drift" for what, _ in each) for each in (judged.against, judged.gaps))
+    cells, runs = counted(compared, "cell"), counted(states.total() - states[Numbers.NONE], "run")
     if judged.answer is AllClear.YES:
-        return f"Yes: nothing gets worse in the {counted(compared, 'cell')} compared."
-    if judged.answer is AllClear.NOT_KNOWN:
-        return f"Not known: {unchecked}." if asked else "Not known: no cell has run on both sides."
-    lost = len(judged.against) - regressed
-    harms = [f"{regressed:,} regressed"] * bool(regressed) + [f"{lost:,} worked and can no longer be run"] * bool(lost)
-    rest = f" Also, {unchecked}." if judged.gaps else ""
-    return f"Not as it is: of {counted(compared, 'cell')} compared, {', and '.join(harms)}.{rest}"
+        numbers = "stay the same" if states[Numbers.SAME] else "were not compared"
+        return f"Yes: nothing gets worse in the {cells} compared. Eager's numbers {numbers}."
+    lost, unknown = against - regressed, states[Numbers.NOT_KNOWN] + states[Numbers.NOT_RUN]
+    worse = [f"{regressed:,} regressed"] * bool(regressed) + [f"{lost:,} worked and can no longer be run"] * bool(lost)
+    harms = [f"of {cells} compared, {', and '.join(worse)}"] * bool(worse)
+    harms += [f"eager's numbers drift in {states[Numbers.DRIFTED]:,} of {runs}"] * bool(states[Numbers.DRIFTED])
+    unchecked = [f"{gaps:,} of {counted(asked, 'cell')} {'was' if gaps == 1 else 'were'} not checked"] * bool(gaps)
+    unchecked += [f"eager's numbers were not compared in {unknown:,} of {runs}"] * bool(unknown)
+    if not harms:
+        return f"Not known: {', and '.join(unchecked) or 'no cell has run on both sides'}."
+    return f"Not as it is: {'; '.join(harms)}." + f" Also, {', and '.join(unchecked)}." * bool(unchecked)
+
+
+def _numbers(numbers: NumbersOf, names: _Names) -> Iterator[ComparedNumbers]:
+    for each in numbers.standings:
+        revision_id, scenario, device = each.subject
+        name = _cell_name(CellKey(revision_id, 0, EAGER, scenario, device), names)
+        found = ComparedNumbers(**name, state=each.state, summary=each.summary, blame=numbers.blame_for(each))
+        if finding := each.finding:
+            drift = finding.drift
+            found.mismatch, found.submodule, found.origin = drift.mismatch, drift.submodule, finding.origin
+            # Beside a drift, the summary does not say what was left unknown.
+            found.notes = [*drift.notes, *drift.unknown * bool(drift.mismatch)]
+        yield found
+
+
+def _gap_of(numbers: ComparedNumbers) -> Gap:
+    return Gap(**numbers.model_dump(include={"model", "backend", "scenario", "device"}), why=numbers.summary)
+
+
+def _speed(found: PaceOf, names: _Names) -> ComparedSpeed:
+    sides = {"before": found.before, "after": found.after}
+    return ComparedSpeed(
+        **_cell_name(found.cell, names), pace=found.pace, ratio=found.ratio, summary=found.summary, **sides
+    )
 
 
 def _column(track: Track) -> ComparedColumn:
     return ComparedColumn(name=track.name, torch=track.environment.torch, transformers=track.environment.transformers)
 
 
-def _cell_name(row: Row, names: _Names) -> dict[str, Any]:
-    (model, model_id), cell = names[row.cell.revision_id], row.cell
+def _cell_name(cell: CellKey, names: _Names) -> dict[str, Any]:
+    model, model_id = names[cell.revision_id]
     return {
         "model": model,
         "model_id": model_id,
@@ -153,7 +177,7 @@ def _gaps(session: Session, both: SideBySide, rows: list[tuple[Row, str]], names
     for row, why in rows:
         sides = [(both.after.name, row.after), (both.before.name, row.before)]
         if missing := [column for column, side in sides if side is None]:
-            yield Gap(**_cell_name(row, names), environment=" and ".join(missing[::-1]), why=NOT_RUN.why)
+            yield Gap(**_cell_name(row.cell, names), environment=" and ".join(missing[::-1]), why=NOT_RUN.why)
             continue
         column, least = min(((name, side) for name, side in sides if side), key=lambda each: _says(each[1].side))
         yield observations.gap(results[least.result_id], column, why)
@@ -168,7 +192,7 @@ def _cells(session: Session, both: SideBySide, rows: list[Row], names: _Names) -
     for row in rows:
         before, after = (results[side.result_id] if side else None for side in (row.before, row.after))
         yield ComparedCell(
-            **_cell_name(row, names),
+            **_cell_name(row.cell, names),
             kind=row.kind,
             reason=row.difference.reason if row.difference else None,
             before=observations.brief(before, both.before.name) if before else None,

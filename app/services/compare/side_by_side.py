@@ -25,6 +25,7 @@ from canitrace.app.services.filters import Filters
 from canitrace.app.services.jobs import job_cells, tallies
 from canitrace.app.services.results.observations import OBSERVED, observation
 from canitrace.app.services.validation import BackendFilter, check_backend_filter
+from canitrace.app.store.tables.diagnoses import Diagnosis
 from canitrace.app.store.tables.environments import Track
 from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.models import Model, Revision
@@ -42,12 +43,16 @@ class Scope(Filters):
     scenario: Scenario | None = None
     device: Device | None = None
     job: int | None = Field(default=None, ge=0, lt=2**63, description="Only the cells that this job asked for.")
+    drift: bool = Field(default=True, description="Whether eager's numbers must be seen to stay the same.")
 
 
 class FollowUp(StrEnum):
     MISSING = "missing"
     CONFIRM = "confirm"
     BLAME = "blame"
+    DRIFT = "drift"
+    MEASURE = "measure"
+    DIAGNOSE = "diagnose"
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,9 @@ class Row:
 class SideBySide:
     def __init__(self, session: Session, scope: Scope) -> None:
         check_backend_filter(session, scope.backend)
-        self._session, self._scope = session, scope
+        self._session, self.scope = session, scope
         self._job = None if scope.job is None else jobs.find(session, scope.job)
-        self._revisions = _revisions(session, scope)
+        self.revisions = _revisions(session, scope)
         self.before, self.after = _track(session, scope.before), _track(session, scope.after)
 
     @cached_property
@@ -98,9 +103,24 @@ class SideBySide:
         return rows
 
     @cached_property
+    def names(self) -> dict[int, tuple[str, int]]:
+        """A model's name and id, by revision."""
+        named = self._session.execute(self.revisions.add_columns(Model.name, Model.id))
+        return {revision_id: (name, model_id) for revision_id, name, model_id in named}
+
+    @cached_property
+    def undiagnosed(self) -> dict[CellKey, int]:
+        """The regressions that lack a diagnosis, with their results."""
+        found = {row.after.result_id: row.cell for row in self.rows if row.kind is ChangeKind.REGRESSED and row.after}
+        for some in in_parts(list(found)):
+            for result_id in self._session.scalars(select(Diagnosis.result_id).where(Diagnosis.result_id.in_(some))):
+                del found[result_id]
+        return {cell: result_id for result_id, cell in found.items()}
+
+    @cached_property
     def without_rows(self) -> list[Gap]:
         """What was asked about and has no cell to show, nor any that could be run from here."""
-        scope = self._scope
+        scope = self.scope
         if self._job:
             gaps = list(self._lost_by(self._job))
         elif scope.suite:
@@ -121,7 +141,7 @@ class SideBySide:
         return [(new[0], old[1]), (old[0], new[1])] if all(old + new) and old[0] != new[0] and old[1] != new[1] else []
 
     def reading_of(self, row: Row) -> Reading:
-        named = self._scope.backend is not None or (self._job and not are_defaults(self._job.backends))
+        named = self.scope.backend is not None or (self._job and not are_defaults(self._job.backends))
         before, after = (each.side if each else None for each in (row.before, row.after))
         return is_no_worse(before, after, row.cell.scenario, bool(named))
 
@@ -136,7 +156,9 @@ class SideBySide:
             return [row.cell for row in self.rows if row.is_incomplete]
         if follow_up is FollowUp.CONFIRM:
             return [row.cell for row in self.rows if row.kind is ChangeKind.REGRESSED and not row.confirmed]
-        differing = (row for row in self.rows if row.differs and self.mixed_pairs)
+        if follow_up is FollowUp.DIAGNOSE:
+            return list(self.undiagnosed)
+        differing = (row for row in self.rows if row.differs and self.mixed_pairs and follow_up is FollowUp.BLAME)
         return [row.cell for row in differing if self.blame_for(row) in (None, Blame.UNCLEAR)]
 
     @cached_property
@@ -146,19 +168,19 @@ class SideBySide:
 
     def _asked_about(self, answered: list[CellKey]) -> list[CellKey]:
         """A model with no result on either side counts too: with the cells that it has elsewhere, or the usual ones."""
-        scope = self._scope
+        scope = self.scope
         if self._job:
             asked = self._of_job(Batch.revision_id, Cell.backend, Cell.scenario, Lane.device).distinct()
             return [CellKey(revision_id, 0, *way) for revision_id, *way in self._session.execute(asked)]
-        unrun = set(self._session.scalars(self._revisions)) - {cell.revision_id for cell in answered}
+        unrun = set(self._session.scalars(self.revisions)) - {cell.revision_id for cell in answered}
         ways = select(Latest.revision_id, Latest.backend, Latest.scenario, Latest.device).where(*self._narrowed())
         elsewhere = [
             CellKey(row[0], 0, *row[1:])
             for some in in_parts(unrun)
             for row in self._session.execute(ways.where(Latest.revision_id.in_(some)).distinct())
         ]
-        as_written = set(self._session.scalars(self._revisions.where(models.IS_AS_WRITTEN)))
-        saved = set(self._session.scalars(self._revisions.where(models.IS_SAVED)))
+        as_written = set(self._session.scalars(self.revisions.where(models.IS_AS_WRITTEN)))
+        saved = set(self._session.scalars(self.revisions.where(models.IS_SAVED)))
         usual = [
             CellKey(revision_id, 0, backend, scope.scenario or Scenario.DEFAULT, scope.device or Device.CPU)
             for revision_id in unrun - {cell.revision_id for cell in elsewhere}
@@ -170,9 +192,8 @@ class SideBySide:
 
     def _lost_by(self, job: Job) -> Iterator[Gap]:
         """Its cells that went with their model or were pruned."""
-        session, wanted = self._session, (self._scope.backend, self._scope.scenario, self._scope.device)
-        names: dict[int, str] = dict(session.execute(self._revisions.add_columns(Model.name)).all())
-        shown = {(names[row.cell.revision_id], *row.cell[2:]) for row in self.rows}
+        session, wanted = self._session, (self.scope.backend, self.scope.scenario, self.scope.device)
+        shown = {(self.names[row.cell.revision_id][0], *row.cell[2:]) for row in self.rows}
         for gap in job_cells.not_run(session, job.id):
             way = gap.backend, gap.scenario, gap.device
             if (gap.model, *way) not in shown and all(one in (None, its) for one, its in zip(wanted, way, strict=True)):
@@ -181,23 +202,23 @@ class SideBySide:
             yield Gap(why=f"Of this job, {counted(pruned, 'reused cell')} went when it was pruned.")
 
     def _narrowed(self, ways: Sequence[Any] = (Latest.backend, Latest.scenario, Latest.device)) -> list[Any]:
-        wanted = self._scope.backend, self._scope.scenario, self._scope.device
+        wanted = self.scope.backend, self.scope.scenario, self.scope.device
         return [column == value for column, value in zip(ways, wanted, strict=True) if value]
 
     def _of_job(self, *columns: Any) -> Select[*tuple[Any, ...]]:
-        its_own = select(*columns).join_from(Cell, Batch).join(Lane).where(Cell.job_id == self._scope.job)
+        its_own = select(*columns).join_from(Cell, Batch).join(Lane).where(Cell.job_id == self.scope.job)
         narrowed = self._narrowed((Cell.backend, Cell.scenario, Lane.device))
-        return its_own.where(Batch.revision_id.in_(self._revisions), *narrowed)
+        return its_own.where(Batch.revision_id.in_(self.revisions), *narrowed)
 
     def _answers(self, track: Track) -> dict[CellKey, Observation]:
         """A job's own result stands until a newer one does: the matrix may show an older one in its place."""
         shown = select(*OBSERVED).join_from(Latest, Result).join(Setup).where(Latest.track_id == track.id)
-        shown = shown.where(Latest.environment_id == track.environment_id, Latest.revision_id.in_(self._revisions))
+        shown = shown.where(Latest.environment_id == track.environment_id, Latest.revision_id.in_(self.revisions))
         queries = [shown.where(*self._narrowed())]
         if self._job:
             own = self._of_job(*OBSERVED).join(Result, Result.id == Cell.result_id).join(Setup)
             tight = select(*OBSERVED).join_from(Result, Setup).where(Result.tight_limit == self._job.timeout_seconds)
-            tight = tight.where(Result.environment_id == track.environment_id, Result.revision_id.in_(self._revisions))
+            tight = tight.where(Result.environment_id == track.environment_id, Result.revision_id.in_(self.revisions))
             queries += [own.where(Lane.environment_id == track.environment_id), tight]
         found = (observation(0, row) for query in queries for row in self._session.execute(query))
         return {each.cell: each for each in sorted(found, key=lambda each: each.result_id)}
@@ -215,7 +236,7 @@ class SideBySide:
         cold = select(again.id, *OBSERVED).join_from(Job, Cell).join(again, again.id == Cell.result_id)
         cold = cold.join(Result, Result.id == previous.correlate(again, Job).scalar_subquery())
         cold = cold.join(Setup, Setup.id == Result.setup_id).where(Job.cold, ~Cell.reused)
-        rows = self._session.execute(cold.where(again.revision_id.in_(self._revisions)))
+        rows = self._session.execute(cold.where(again.revision_id.in_(self.revisions)))
         return {row[0]: observation(0, row[1:]) for row in rows}
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import case, exists, false, func, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.services import queue, workers
-from canitrace.app.services.jobs import tallies
+from canitrace.app.services.jobs import drift_checks, tallies
 from canitrace.app.services.jobs.job_rows import CANCELLED
 from canitrace.app.services.jobs.job_rows import find as find
 from canitrace.app.services.jobs.tallies import Tally
@@ -44,6 +44,13 @@ class JobProgress(BaseModel):
     problem: str | None = Field(default=None, description="Why some of its cells will never be run.")
     seconds_left: float | None = Field(default=None, description="At its pace so far, while it runs and has one.")
     building: list[str] = Field(description="A line for each environment that is being built for it.")
+    drift_done: int = 0
+    drift_total: int = Field(default=0, description="Its comparisons of eager's numbers, which are no cells.")
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        """Done and in all, with its comparisons of eager's numbers."""
+        return self.done + self.drift_done, self.total + self.drift_total
 
     @property
     def finished(self) -> bool:
@@ -139,11 +146,13 @@ def _lanes(session: Session, jobs: Sequence[Job]) -> dict[int, list[tuple[Lane, 
 
 def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], done: int, total: int) -> JobProgress:
     left = [(lane, name) for lane, name, has_work in lanes if has_work]
-    if job.cancelled_at or (not left and done < total):
+    drifts = drift_checks.done_and_total(session, [lane.id for lane, _, _ in lanes if lane.before_id])
+    is_short = done < total or drifts[0] < drifts[1]
+    if job.cancelled_at or (not left and is_short):
         state = JobState.CANCELLED
     elif not left:
         state = JobState.DONE
-    elif done or _is_being_run(session, job):
+    elif done or drifts[0] or _is_being_run(session, job):
         state = JobState.RUNNING
     else:
         state = JobState.QUEUED
@@ -158,9 +167,11 @@ def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], d
         submitter=session.scalar(select(Token.name).where(Token.id == job.submitter_id)) if job.submitter_id else None,
         created_at=job.created_at,
         waiting=next(filter(None, (workers.why_untaken(session, lane, fleet) for lane, _ in left)), None),
-        problem=job.problem if done < total or job.cancelled_at else None,
+        problem=job.problem if is_short or job.cancelled_at else None,
         seconds_left=_seconds_left(session, job, total - done) if state is JobState.RUNNING else None,
         building=_building(session, {lane.environment_id: name for lane, name in left}) if left else [],
+        drift_done=drifts[0],
+        drift_total=drifts[1],
     )
 
 

@@ -49,6 +49,7 @@ _HAVE_THEIR_OWN_PLACE = {
     "caveats",
     "files",
     "timed",
+    "drift",
     "artifact",
     "no_artifact",
 }

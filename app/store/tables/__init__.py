@@ -3,6 +3,7 @@
 from canitrace.app.store.tables import (
     causes,
     diagnoses,
+    drift,
     environments,
     jobs,
     models,
@@ -16,6 +17,7 @@ from canitrace.app.store.tables import (
 __all__ = [
     "causes",
     "diagnoses",
+    "drift",
     "environments",
     "jobs",
     "models",

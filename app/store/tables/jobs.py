@@ -77,6 +77,8 @@ class Lane(Base):
     screened: Mapped[bool] = mapped_column(default=False)
     # Of a job's lanes that have one, each waits until those with a lower (turn, id) have ended.
     turn: Mapped[int | None]
+    # Set if its batches have no cells, and compare eager's numbers with those in this environment.
+    before_id: Mapped[int | None]
 
     job: Mapped[Job] = relationship(lazy="joined", innerjoin=True)
 

@@ -11,9 +11,10 @@ _IN_MEMORY_BYTES = 2**24
 _AT_ONCE = 2**18
 
 
-def as_file(media_type: str) -> dict[str, Any]:
+def as_file(*media_types: str) -> dict[str, Any]:
     """For a route's decorator, so that the schema says what it answers with."""
-    return {"response_class": Response, "responses": {200: {"content": {media_type: {"schema": {"type": "string"}}}}}}
+    content = {each: {"schema": {"type": "string"}} for each in media_types}
+    return {"response_class": Response, "responses": {200: {"content": content}}}
 
 
 def download(content: str | Iterable[str], media_type: str, name: str) -> Response:

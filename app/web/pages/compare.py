@@ -1,13 +1,15 @@
 """Can I upgrade?"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import ConfigDict, Field
 
+from canitrace.app.rules import speed
 from canitrace.app.services import compare, jobs, suites
-from canitrace.app.services.compare import ComparisonQuery, follow_ups, side_by_side
+from canitrace.app.services.compare import ComparisonQuery, follow_ups
 from canitrace.app.services.compare.follow_ups import FollowUpRequest
+from canitrace.app.services.compare.side_by_side import Scope
 from canitrace.app.services.matrix.scope import all_columns
 from canitrace.app.web.auth import Submitter
 from canitrace.app.web.context import LARGEST_ID, Reading, TheService
@@ -46,7 +48,8 @@ def compare_page(query: Annotated[_Choice, Query()], request: Request, session: 
         labels={column.name: column.label for column in columns},
         job=jobs.view(session, query.running) if query.running else None,
         suites=suites.names(session),
-        scope=query.model_dump(mode="json", include=set(side_by_side.Scope.model_fields), exclude_defaults=True),
+        scope=_parameters(query),
+        speed_tally=speed.tally,
         poll=polling.pace(session),
     )
 
@@ -55,4 +58,10 @@ def compare_page(query: Annotated[_Choice, Query()], request: Request, session: 
 def follow_up(wanted: Annotated[_FollowUpForm, Form()], actor: Submitter, service: TheService) -> Response:
     if job_id := follow_ups.start(service.database, service.settings, actor, wanted, wanted.run):
         service.announce(job_id)
-    return redirect(url("/compare", **wanted.model_dump(exclude={"run"}), running=job_id))
+    return redirect(url("/compare", **_parameters(wanted), running=job_id))
+
+
+def _parameters(scope: Scope) -> dict[str, Any]:
+    """As text, since an address leaves out whatever is False."""
+    given = scope.model_dump(mode="json", include=set(Scope.model_fields), exclude_defaults=True)
+    return {name: "false" if value is False else value for name, value in given.items()}

@@ -69,7 +69,7 @@ def test_a_comparison_tells_the_kinds_that_come_and_go_and_still_says_yes(web, d
     with database.write() as session:
         session.execute(update(Result).where(Result.id == 1).values(caveats=None))
     get = web.client("reader").get
-    found = get("/api/v1/compare?before=2.7&after=2.8&backend=fx").json()
+    found = get("/api/v1/compare?before=2.7&after=2.8&backend=fx&drift=false").json()
     assert (found["all_clear"], found["same"], get("/api/v1/results/1").json()["caveats"]) == ("yes", 2, [])
     assert [(cell["model"], cell["kind"], cell["reason"]) for cell in found["cells"]] == [
         ("swaps", "changed", "New caveat: signed zero. It no longer has the caveat: strides.")

@@ -28,7 +28,7 @@ def test_every_route_opens_and_every_link_leads_somewhere(lab, admin):
     ids = {"key": admin.get("/api/v1/causes").json()["causes"][0]["key"], "name": "examples"}
     ids["digest"] = hashlib.sha256(b"weights").hexdigest()
     admin.put(f"/api/v1/files/{ids['digest']}", content=b"weights").raise_for_status()
-    needed = {"compare": "before=ours&after=next", "new": "result=1"}
+    needed = {"new": "result=1"} | dict.fromkeys(["compare", "report"], "before=ours&after=next")
     needed |= dict.fromkeys(["diff", "diff.csv", "candidates"], "a=1&b=1")
     paths = [route.path for route in iter_route_contexts(admin.app.routes) if "GET" in (route.methods or ())]
     todo = [re.sub(r"{(\w+)(:\w+)?}", lambda found: ids.get(found[1], "1"), path) for path in paths]

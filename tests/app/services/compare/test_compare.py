@@ -15,7 +15,8 @@ from canitrace.probe.contract import Fault, Outcome, Verdict
 from canitrace.probe.contract.backends import DEFAULT_BACKENDS
 from tests.support.store import script, store_results, submit
 
-SCOPE = Scope(before="ours", after="next")
+# test_numbers.py has the rest.
+SCOPE = Scope(before="ours", after="next", drift=False)
 
 
 def compared(lab, scope=SCOPE):
@@ -167,7 +168,7 @@ def pruned(lab, job_id, **narrowed):
         aging = update(column.class_).values({column: now() - timedelta(days=2)})
         lab.write(lambda session, aging=aging: session.execute(aging))
     retention.prune(lab.database, 1)
-    return compared(lab, Scope(before="ours", after="next", job=job_id, **narrowed)).all_clear
+    return compared(lab, Scope(before="ours", after="next", job=job_id, drift=False, **narrowed)).all_clear
 
 
 def test_pruning_a_jobs_regression_leaves_no_yes(lab):
