@@ -9,6 +9,8 @@ from pathlib import Path
 from canitrace.probe.contract import ModelKind, ModelSource, Scenario
 from canitrace.probe.contract.backends import BACKENDS
 
+HELD_OUT_SEED = 20261230
+
 
 def popular():
     lines = (Path(__file__).parents[1] / "app/services/suites/popular.txt").read_text().splitlines()
@@ -23,6 +25,11 @@ def source_of(name):
 def shuffled(names):
     """In a fixed order, so that a run which is cut short has a fair sample."""
     return sorted(names, key=lambda name: hashlib.sha256(name.encode()).digest())
+
+
+def is_held_out(name):
+    """A third of the types, which no workaround is written for or tried on before it is measured."""
+    return int.from_bytes(hashlib.sha256(f"{HELD_OUT_SEED} {name}".encode()).digest()) % 3 == 0
 
 
 def parser_for_cells(description):
