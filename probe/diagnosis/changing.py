@@ -147,7 +147,8 @@ class ChangedCell:
         return program
 
     def _changed(self, call: Call) -> Call:
-        return _changed_by([line for _, lines in self._chosen or () for line in lines.each_call], call)
+        statements = [line for _, lines in self._chosen or () for line in lines.each_call]
+        return _changed_by(statements, call, self._globals)
 
     def _taking_changed(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -157,12 +158,12 @@ class ChangedCell:
         return run
 
 
-def _changed_by(statements: list[str], call: Call) -> Call:
+def _changed_by(statements: list[str], call: Call, others: Mapping[str, Any] | None = None) -> Call:
     if not statements:
         return call
     # The caller's container is compared with eager's afterwards, so the lines get one of their own.
     container: Any = type(call.kwargs)
-    names = {"args": call.args, "kwargs": container(dict(call.kwargs))}
+    names = {**(others or {}), "args": call.args, "kwargs": container(dict(call.kwargs))}
     _run(statements, names)
     return Call(names["args"], names["kwargs"])
 

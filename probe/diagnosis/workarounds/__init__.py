@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 
 from .. import outputs
-from . import for_silent_faults, for_torch, for_transformers, harms
+from . import for_silent_faults, for_torch, for_transformers, harms, tracing_first
 from .base import Workaround
 from .for_transformers import dense_experts
 
@@ -161,4 +161,11 @@ WORKAROUNDS = (
         blind=True,
     ),
     *for_silent_faults.WORKAROUNDS,
+    Workaround(
+        "trace first",
+        tracing_first.trace_first,
+        "x",
+        (*_DATA, *_SHAPES),
+        blind=True,
+    ),
 )
