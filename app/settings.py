@@ -60,6 +60,7 @@ class Settings(BaseSettings):
     allow_unsandboxed: bool = False
     timeout_seconds: float = Field(default=300, gt=0)
     diagnosis_seconds: float = Field(default=120, gt=0)
+    shrink_seconds: float = Field(default=300, gt=0)
     memory_limit_mb: int | None = Field(default=None, ge=256)
     lease_seconds: float = Field(default=30, ge=1)
 

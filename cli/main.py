@@ -24,6 +24,7 @@ COMMANDS = (
     "compare",
     "graph",
     "repro",
+    "shrink",
     "prune",
     "env",
     "job",

@@ -1,6 +1,7 @@
 """Shows on stderr how work goes: as a bar, or without a terminal as a line now and then."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
@@ -18,6 +19,26 @@ def showing_progress() -> Iterator[Tell]:
         yield display.tell
     finally:
         display.clear()
+
+
+@contextmanager
+def showing_status() -> Iterator[Callable[[str], None]]:
+    """For work with no known end."""
+    out, said, said_at = console(stderr=True), "", time.monotonic()
+
+    def now_and_then(text: str) -> None:
+        nonlocal said, said_at
+        if text != said and time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
+            out.print(text, soft_wrap=True)
+            said, said_at = text, time.monotonic()
+
+    if not out.is_terminal:
+        yield now_and_then
+        return
+    columns = (bars.SpinnerColumn(), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}", markup=False))
+    with bars.Progress(*columns, console=out, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda text: bar.update(task, description=text)
 
 
 class _Display:

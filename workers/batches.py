@@ -15,8 +15,9 @@ from canitrace.app.rules import documents, drift, outside
 from canitrace.app.rules.artifacts import Description
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.operators import has_a_wrong_number
+from canitrace.app.rules.shrinking.findings import Shrunk
 from canitrace.app.rules.text import one_line
-from canitrace.app.services import diagnoses, models, queue
+from canitrace.app.services import diagnoses, models, queue, shrinks
 from canitrace.app.services.diagnoses import repros
 from canitrace.app.services.environments import architectures
 from canitrace.app.services.environments.commands import CancelledError
@@ -95,6 +96,7 @@ class BatchRun:
             self._diagnose(findings)
         if self._lane.job.diagnose and self._lane.job.keep:
             self._keep_with_workarounds()
+        self._shrink()
         context.transact(lambda session: queue.finish(session, self.claim))
 
     def _reuse(self, session: Session, setup_id: int) -> Sequence[Cell]:
@@ -247,6 +249,22 @@ class BatchRun:
                     made = self._keeping(runner, model).with_workaround(result.backend, result.scenario, steps)
                 context.transact(partial(recording.record_artifact, claim=claim, result_id=result.id, made=made))
 
+    def _shrink(self) -> None:
+        context = self._context
+        with context.database.read() as session:
+            if (asked := shrinks.due(session, self.claim)) is None:
+                return
+            # Imported here, so that an ordinary check does not wait for the formatter.
+            from canitrace.workers import shrinking
+
+            finding, seconds = shrinking.finding_of(session, asked.result_id), asked.budget_seconds
+
+        def report(progress: Shrunk, ended: bool = False) -> bool:
+            return context.transact(lambda session: shrinks.record(session, self.claim, progress, ended=ended))
+
+        with self._runner([finding.backend], context.settings.cold) as (runner, _), self._cores.taken():
+            report(shrinking.shrink(runner, finding, seconds, report), ended=True)
+
     def _list_architectures(self) -> None:
         with self._context.environments.use(wanted_by(self._lane)) as interpreter:
             spec = self._spec(interpreter, tenant_of(self._lane.job.submitter_id))
@@ -269,6 +287,8 @@ class BatchRun:
                 diagnoses.record(session, claim, result.id, undone, [])
             for check in drift_checks.due(session, claim):
                 drift_checks.record(session, claim, check.id, drift.not_run(reason))
+            if shrinks.due(session, claim):
+                shrinks.record(session, claim, Shrunk(notes=[finished.outcome.summary]), ended=True)
             queue.finish(session, claim)
 
         context.transact(record_all)

@@ -13,7 +13,19 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from .. import devices, locations
-from ..contract import CellRequest, Fault, ModelKind, Outcome, Progress, Scenario, Stage, Symptom, SymptomKind, Verdict
+from ..contract import (
+    Caveat,
+    CellRequest,
+    Fault,
+    ModelKind,
+    Outcome,
+    Progress,
+    Scenario,
+    Stage,
+    Symptom,
+    SymptomKind,
+    Verdict,
+)
 from ..contract.looks import Look
 from ..diagnosis.lenses.base import Lens
 from ..failures import headline
@@ -117,7 +129,10 @@ class ScriptCell:
                     outcome = again.outcome()
                     outcome.adaptations.append(_EAGER_DRAWS)
                     return replace(outcome, repro=repro.write(self._request, report))
-        return replace(report.outcome(), repro=repro.write(self._request, report))
+        outcome = replace(report.outcome(), repro=repro.write(self._request, report))
+        if own and own.verdict is Verdict.BROKEN and outcome.verdict in (Verdict.WRONG, Verdict.FRAGILE, Verdict.FAIL):
+            outcome.caveats.append(Caveat("eager_raises", f"the script also raises in eager, later: {own.summary}"))
+        return outcome
 
     def _only_draws_stand_in_the_way(self, report: Report) -> bool:
         against = [ruling for ruling in report.rulings if ruling.verdict]

@@ -157,7 +157,8 @@ class Report:
         places = list(range(len(outcome.graphs), len(outcome.graphs) + len(graphs)))
         outcome.graphs += graphs
         described = capture.function, capture.location, capture.options
-        outcome.captures.append(ScriptCapture(*described, verdict, summary, capture.uses, places, at))
+        on_example = worst is not None and worst.event.on_example
+        outcome.captures.append(ScriptCapture(*described, verdict, summary, capture.uses, places, at, on_example))
 
     def _check(self, ruling: Ruling) -> Check:
         status = CheckStatus.PASSED if ruling.agrees else CheckStatus.NOTED

@@ -174,6 +174,9 @@ class Experiment:
     script: str | None = None
     # Times the program against eager.
     measure: bool = False
+    # For shrinking: the path of a submodule to write as a model, and whether the repro is wanted in brief too.
+    extract: str | None = None
+    brief: bool = False
     # RECORD or COMPARE: a side of a comparison of eager's numbers in two environments.
     drift: str = ""
     look: Look | None = None
@@ -346,6 +349,8 @@ class ScriptCapture:
     graphs: list[int] = field(default_factory=list)
     # Of the first use that differs or raises.
     differs_at: Location | None = None
+    # Whether that use is canitrace's own call of the example.
+    on_example: bool = False
 
 
 @dataclass
@@ -408,6 +413,8 @@ class Repro:
     # The limit that the cell passed, if it did. The worker sets these.
     seconds: float | None = None
     memory_bytes: int | None = None
+    # If asked for: statements that show it without `check`, where there are such.
+    brief: str = ""
 
 
 @dataclass
@@ -513,6 +520,21 @@ class Drift:
     # Sentences on what was not compared.
     unknown: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Extract:
+    """Source that follows a script, to make one of its submodules the model."""
+
+    # Defines `inputs()`, and perhaps `other_inputs()`.
+    calls: str
+    # Each sets `model`: to that part of the whole, and to one that is built anew, if that can be written.
+    taken: str
+    built: str = ""
+    # The source of the library's module that has its class, by that module's name.
+    library: dict[str, str] = field(default_factory=dict)
+    # The plain values of its config, as source.
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

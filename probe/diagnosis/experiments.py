@@ -20,6 +20,7 @@ from ..models.copies import RunOnceInstead
 from ..models.subject import Call, NotAvailableError
 from . import looking, repro, reruns
 from .changing import ChangedCell
+from .extracting import extract
 from .isolating import SubmoduleCopies
 from .repro.checks import COMPARER
 from .survey import survey
@@ -53,6 +54,9 @@ def _run(request: CellRequest, progress: Progress, send: Callable[..., None]) ->
         return Outcome(Verdict.PASS, "surveyed")
     if experiment.look:
         return looking.run(request, experiment.look, progress, send)
+    if experiment.extract is not None:
+        send("extract", extract=extract(request, experiment.extract, progress))
+        return Outcome(Verdict.PASS, "extracted")
     return reruns.settled(_cell, request, progress, send)
 
 

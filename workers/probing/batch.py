@@ -15,6 +15,7 @@ from canitrace.probe.contract import (
     CellRequest,
     Device,
     Experiment,
+    Extract,
     Fault,
     ModelKind,
     ModelSource,
@@ -62,6 +63,7 @@ class CellRun:
     # The files of which it read a stand-in, so that the outcome says nothing either.
     lacked: frozenset[str] = frozenset()
     insight: Insight = field(default_factory=Insight)
+    extract: Extract | None = None
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ class BatchProcess:
         died_loading_again = intake.loaded and intake.stage is Stage.LOAD and outcome.verdict is Verdict.BROKEN
         once = plan.model.kind is ModelKind.SCRIPT and (intake.asks_to_run_once or died_loading_again)
         run = CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once, lacked)
-        return replace(run, insight=intake.insight)
+        return replace(run, insight=intake.insight, extract=intake.extract)
 
     def finish(self) -> bool:
         """Ends the batch process. Returns whether the probe can serve another batch."""

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from canitrace.app.rules.text import clean, one_line
-from canitrace.probe.contract import Caveat, Graph, LeftFile, Outcome, Repro, Stage, Survey, Verdict
+from canitrace.probe.contract import Caveat, Extract, Graph, LeftFile, Outcome, Repro, Stage, Survey, Verdict
 from canitrace.probe.contract.insights import Insight
 from canitrace.workers.probing.process import Event
 
@@ -16,6 +16,7 @@ MAX_TEXT = 40_000
 MAX_LIST = 1_000
 MAX_GRAPHS = 500
 _MAX_SURVEY_TEXT = 4_000
+_MAX_EXTRACT_TEXT = 400_000
 MAX_CAVEATS = 20
 MAX_CAPTURES = 100
 # It goes into paths, headers and archives.
@@ -26,6 +27,7 @@ _GRAPH = TypeAdapter(Graph)
 _REPRO: TypeAdapter[Repro | None] = TypeAdapter(Repro | None)
 _SURVEY = TypeAdapter(Survey)
 _INSIGHT = TypeAdapter(Insight)
+_EXTRACT = TypeAdapter(Extract)
 
 
 class Intake:
@@ -37,6 +39,7 @@ class Intake:
         self.repro: Repro | None = None
         self.survey: Survey | None = None
         self.insight = Insight()
+        self.extract: Extract | None = None
         # Whether the model has loaded at least once.
         self.loaded = False
         self.asks_to_run_once = False
@@ -62,6 +65,8 @@ class Intake:
                 self.survey = _SURVEY.validate_python(_cleaned(event["survey"], _MAX_SURVEY_TEXT, MAX_LIST))
             elif event["event"] == "insight":
                 self.insight = _INSIGHT.validate_python(_cleaned(event["insight"], _MAX_SURVEY_TEXT, MAX_LIST))
+            elif event["event"] == "extract":
+                self.extract = _EXTRACT.validate_python(_cleaned(event["extract"], _MAX_EXTRACT_TEXT, MAX_LIST))
             elif event["event"] in ("graph", "oversize"):
                 self._add_graph(event)
         except (KeyError, ValueError, RecursionError) as error:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from canitrace.app.rules.outside import lacking
 from canitrace.probe.contract import Check, CheckStatus, Fault, Outcome, Scenario, Stage, Verdict
@@ -103,6 +104,23 @@ class CellRunner:
         else:
             self._cold = True
         return second
+
+    def once(self, backend: str, scenario: Scenario, variation: Variation, *, cold: bool) -> CellRun:
+        """For a try that may well break, and so is not worth a second process."""
+        return self._attempt(backend, scenario, cold or self._cold, variation)
+
+    def with_plan(self, **changes: Any) -> "CellRunner":
+        """For another model, in the same sandbox and environment."""
+        plan = dataclasses.replace(self._plan, **changes)
+        return CellRunner(self._pool, self._spec, plan, self._cold, self._should_stop)
+
+    @property
+    def plan(self) -> BatchPlan:
+        return self._plan
+
+    @property
+    def is_sandboxed(self) -> bool:
+        return self._spec.sandbox is not None
 
     def close(self) -> None:
         warm, self._warm = self._warm, None

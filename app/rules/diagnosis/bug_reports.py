@@ -8,6 +8,7 @@ from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.neighbours import Known, release_of
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
 from canitrace.app.rules.markdown import code, fenced, table
+from canitrace.app.rules.shrinking.findings import Shrunk
 from canitrace.app.rules.text import clean, one_line
 from canitrace.app.rules.verdicts import LOAD_WORDING, WORDING
 from canitrace.probe.contract import CheckStatus, Outcome, Scenario, Verdict
@@ -31,6 +32,7 @@ class Case:
     known: Sequence[Known]
     facts: Mapping[str, str]
     packages: Mapping[str, str]
+    shrunk: Shrunk | None = None
 
 
 def write(case: Case) -> str:
@@ -45,8 +47,17 @@ def _opening(case: Case) -> Iterator[str]:
     way = way_of(f"`{own.backend}`", case.scenario)
     yield f"# {way} on torch {code(own.torch)}, {code(case.model)}: {wording.headline.lower()}"
     yield f"{wording.meaning}\n\n{code(own.summary)}"
-    yield "## To reproduce\n\nSave this as `repro.py`, and run `uv run repro.py`."
-    yield fenced(case.script, "python")
+    yield "## To reproduce"
+    whole = f"Save this as `repro.py`, and run `uv run repro.py`.\n\n{fenced(case.script, 'python')}"
+    shrunk = case.shrunk
+    if shrunk is None or shrunk.script is None:
+        yield whole
+        return
+    beside = " beside the model's other files" * shrunk.needs_files
+    yield f"This is the shortest script that was found{beside}. In a new process it gives: {code(shrunk.summary)}"
+    yield fenced(shrunk.script, "python")
+    # The evidence below is the whole model's.
+    yield _folded("The whole model, which the rest of this report is about", whole) if shrunk.shows_alone else whole
 
 
 def _evidence(case: Case) -> Iterator[str]:

@@ -8,7 +8,7 @@ from canitrace.app.rules.diagnosis import bug_reports, repros
 from canitrace.app.rules.diagnosis.embedding import MOST_EMBEDDED_BYTES
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.labels import way_of
-from canitrace.app.services import diagnoses, models
+from canitrace.app.services import diagnoses, models, shrinks
 from canitrace.app.services.diagnoses import project_files
 from canitrace.app.services.models.hub import Pinned
 from canitrace.app.store import blobs
@@ -113,6 +113,7 @@ def bug_report(session: Session, result: Result) -> str:
             known=diagnoses.known_beside(session, result, ever=True),
             facts={name: value for name, value in facts.items() if value},
             packages=setup.packages,
+            shrunk=shrinks.best(shrinks.of_result(session, result.id)),
         )
     )
 

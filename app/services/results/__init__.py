@@ -12,10 +12,12 @@ from canitrace.app.errors import NotFoundError
 from canitrace.app.rules.artifacts import ArtifactView
 from canitrace.app.rules.diagnosis.findings import Workaround
 from canitrace.app.rules.diagnosis.neighbours import Known, nearest_passes
+from canitrace.app.rules.shrinking.findings import why_not_shrunk
 from canitrace.app.rules.speed import Speed
-from canitrace.app.services import diagnoses, jobs
+from canitrace.app.services import diagnoses, jobs, shrinks
 from canitrace.app.services.diagnoses import DiagnosisView, repros
 from canitrace.app.services.results import artifacts
+from canitrace.app.services.shrinks import ShrinkView
 from canitrace.app.services.validation import Caveats
 from canitrace.app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from canitrace.app.store.tables.environments import Track
@@ -129,6 +131,9 @@ class ResultDetail(ResultView):
     worker: str
     passes_on: list[Known] = Field(default=[], description="For a finding: the nearest known passes of this model.")
     diagnosis_job_id: int | None = Field(default=None, description="The job that is about to diagnose it.")
+    shrunk: ShrinkView | None = Field(default=None, description="The shortest script that was confirmed to have it.")
+    shrinking: ShrinkView | None = Field(default=None, description="The latest shrinking, which may be under way.")
+    can_be_shrunk: bool = Field(default=False, exclude=True)
     # For the page, unless it is too long. REST serves it apart.
     repro: str = Field(default="", exclude=True)
 
@@ -157,11 +162,16 @@ def detail(session: Session, result_id: int) -> ResultDetail:
     result = find(session, result_id)
     setup = result.setup
     known = diagnoses.known_beside(session, result) if result.verdict in FINDINGS else []
+    can_be_shrunk = why_not_shrunk(result.verdict, result.backend) is None
+    shrunk = shrinks.of_result(session, result_id) if can_be_shrunk else []
     return ResultDetail(
         **_fields(result, diagnoses.of_results(session, [result]).get(result.id)),
         artifact=artifacts.of_results(session, [result]).get(result.id),
         passes_on=nearest_passes(diagnoses.as_known(result), known),
         diagnosis_job_id=diagnoses.job_under_way(session, result.id) if result.verdict in DIAGNOSED else None,
+        shrunk=shrinks.best(shrunk),
+        shrinking=next(iter(shrunk), None),
+        can_be_shrunk=can_be_shrunk,
         repro=repros.script_if_short(session, result),
         reused=False,
         log=result.log,

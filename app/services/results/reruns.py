@@ -1,4 +1,4 @@
-"""New jobs for a stored model: a result's cell again, its diagnosis, or cells that have not been run."""
+"""New jobs for a stored model: a result's cell again, its diagnosis or shrinking, or cells that have not been run."""
 
 from dataclasses import replace
 
@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError
 from canitrace.app.rules.artifacts import never_has_a_file
-from canitrace.app.services import diagnoses, environments, models, results
+from canitrace.app.rules.shrinking.findings import why_not_shrunk
+from canitrace.app.services import diagnoses, environments, models, results, shrinks
 from canitrace.app.services.jobs import submission
 from canitrace.app.services.tokens import Actor
 from canitrace.app.services.validation import BackendName, DeviceName, ScenarioName
@@ -64,19 +65,41 @@ def _same_cell(session: Session, settings: Settings, result: Result) -> submissi
 
 
 def diagnose(session: Session, settings: Settings, actor: Actor, result_id: int) -> int:
-    """Gives the job that does it. Its one cell already has this result, so the matrix stays as it is."""
+    """Gives the job that does it."""
     actor.require(Role.SUBMITTER, "diagnose a result")
     result = results.find(session, result_id)
     if result.verdict not in DIAGNOSED:
         raise BadInputError(f"Result {result_id} is {result.verdict}, so there is nothing to diagnose.")
     if job_id := diagnoses.job_under_way(session, result_id):
         return job_id
-    job = session.get_one(Job, run_again(session, settings, actor, result_id))
-    job.diagnose, job.title = True, f"Diagnosis of {result.revision.model.name}"
-    # No interrupted `check` may take this job for its own.
-    job.request_digest = f"diagnosis of {result_id}"
-    session.connection().execute(update(Cell).where(Cell.job_id == job.id).values(result_id=result_id, reused=True))
+    job = _job_about(session, settings, actor, result, "Diagnosis")
+    job.diagnose = True
     return job.id
+
+
+def shrink(session: Session, settings: Settings, actor: Actor, result_id: int, seconds: float | None = None) -> int:
+    """Gives the job that does it, which may be one that is under way."""
+    actor.require(Role.SUBMITTER, "shrink a result")
+    result = results.find(session, result_id)
+    if why := why_not_shrunk(result.verdict, result.backend):
+        raise BadInputError(f"Result {result_id} cannot be shrunk: {why}.")
+    if seconds and seconds > settings.shrink_seconds:
+        actor.require(Role.ADMIN, f"shrink for more than {settings.shrink_seconds:g} s (CANITRACE_SHRINK_SECONDS)")
+    if job_id := next((each.job_id for each in shrinks.of_result(session, result_id) if each.running), None):
+        return job_id
+    job = _job_about(session, settings, actor, result, "Shrinking")
+    shrinks.add(session, result_id, job.id, seconds or settings.shrink_seconds)
+    return job.id
+
+
+def _job_about(session: Session, settings: Settings, actor: Actor, result: Result, work: str) -> Job:
+    """Its one cell already has this result, so the matrix stays as it is."""
+    job = session.get_one(Job, run_again(session, settings, actor, result.id))
+    job.title = f"{work} of {result.revision.model.name}"
+    # No interrupted `check` may take this job for its own.
+    job.request_digest = f"{work.lower()} of {result.id}"
+    session.connection().execute(update(Cell).where(Cell.job_id == job.id).values(result_id=result.id, reused=True))
+    return job
 
 
 def run_cells(session: Session, settings: Settings, actor: Actor, model_id: int, request: CellsRequest) -> int:

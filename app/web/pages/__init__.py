@@ -16,6 +16,7 @@ from canitrace.app.web.pages import (
     matrix,
     models,
     results,
+    shrinks,
     signing_in,
     sweeps,
     tokens,
@@ -43,6 +44,7 @@ for module in (
     bisect,
     badges,
     diagnoses,
+    shrinks,
     api_docs,
 ):
     router.include_router(module.router, dependencies=[READER_REQUIRED, ONCE])

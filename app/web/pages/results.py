@@ -47,7 +47,7 @@ def result_page(result_id: Id, request: Request, actor: Reader, session: Reading
         operators=_first_rows(session, first.id) if first else [],
         cause=cause if notes.example_of(session, cause) else None,
         note=notes.on(session, cause),
-        poll=polling.WHILE_BUSY if result.diagnosis_job_id else 0,
+        poll=polling.WHILE_BUSY if result.diagnosis_job_id or (result.shrinking and result.shrinking.running) else 0,
     )
 
 

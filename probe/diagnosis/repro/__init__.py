@@ -16,7 +16,7 @@ from ...models.script import imported_first, module_name
 from ...models.subject import Call, Subject
 from ...tracebacks import trace_of
 from ...weightless import WITH_FAKE_TENSORS
-from . import check_plans
+from . import brief, check_plans
 from .check_plans import Depth
 from .checks import CheckWriter
 from .model_code import ModelCode, ModelWatcher, before_any_model
@@ -86,7 +86,10 @@ def write(
         writer.written = copies.written if copies else []
         if outcome and WITH_FAKE_TENSORS in outcome.adaptations:
             writer.fake_device = request.device.value
-        return _with_script(request, code, writer.text(), compares=plan.depth is Depth.COMPARE)
+        written = _with_script(request, code, writer.text(), compares=plan.depth is Depth.COMPARE)
+        if request.experiment.brief:
+            written.brief = brief.lines(writer, evidence)
+        return written
     return None
 
 

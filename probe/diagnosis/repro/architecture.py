@@ -66,7 +66,7 @@ def _model(source: ModelSource, subject: Subject) -> str:
         lines += _corrections(loaded, model.config)
     else:
         imports.append(_import(type(model.config)))
-        lines += _config(model.config)
+        lines += config_lines(model.config)
     dtype = next((item.dtype for item in model.parameters() if item.is_floating_point()), torch.float32)
     if subject.weightless:
         lines += ['with torch.device("meta"):', f"    model = {name}._from_config(config).eval()"]
@@ -99,7 +99,7 @@ def _merged(imports: list[str]) -> list[str]:
     return [f"{module} import {', '.join(found)}" for module, found in names.items()]
 
 
-def _config(config: Any) -> list[str]:
+def config_lines(config: Any) -> list[str]:
     """The constructor's call, and then whatever a trial of that call shows it not to set."""
     cls = type(config)
     try:

@@ -164,7 +164,8 @@ WORKAROUNDS = (
     Workaround(
         "trace first",
         tracing_first.trace_first,
-        "x",
+        "The model is run once for each shape, and what its Python then read from tensors is fixed: the program "
+        "raises on a call that would read anything else. Python's own state, such as a flag, stays as it was.",
         (*_DATA, *_SHAPES),
         blind=True,
     ),

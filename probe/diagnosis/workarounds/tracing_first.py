@@ -86,5 +86,10 @@ model.forward = forward"""
 def trace_first(it: Situation) -> Lines | None:
     if not isinstance(it.model, torch.nn.Module) or not (it.traits.through_export or it.traits.through_dynamo):
         return None
+    if it.scenario in (Scenario.DYNAMIC, Scenario.FULL_SIZE, Scenario.GENERATE):
+        # These need symbolic sizes, or have no values.
+        return None
+    if needs.feature("torch.compiler", "is_compiling") is None:
+        return None
     lines, call = _TRACING.splitlines(), ["trace(args, kwargs)"]
     return Lines(lines, each_call=call) if it.traits.just_in_time else Lines([*lines, *call])

@@ -17,9 +17,11 @@ from canitrace.app.services.jobs import JobView
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.services.results import ResultView
+from canitrace.app.services.shrinks import ShrinkView
 from canitrace.app.services.sweeps.requests import SweepRequest
 from canitrace.app.services.uploads.receiving import digest_of_file
 from canitrace.app.settings import Settings
+from canitrace.client.shrink import Shrinking
 from canitrace.probe.contract import LeftFile
 
 # A job outlives a restart of the server or its database, so waiting for it should too.
@@ -38,7 +40,7 @@ class RemoteJob:
     if_interrupted = "It goes on running on the server."
 
     def view(self) -> JobView:
-        return JobView.model_validate(self._get(f"jobs/{self.id}"))
+        return JobView.model_validate(self.get(f"jobs/{self.id}"))
 
     def results(self) -> list[ResultView]:
         return [ResultView.model_validate(each) for each in self._all("results", "results")]
@@ -64,14 +66,14 @@ class RemoteJob:
     def _all(self, path: str, noun: str) -> Iterator[Any]:
         query = ""
         while True:
-            page = self._get(f"jobs/{self.id}/{path}?{query}")
+            page = self.get(f"jobs/{self.id}/{path}?{query}")
             yield from page[noun]
             if page["next"] is None:
                 return
             # Only its query: behind a proxy the server may not know its own address, and the token goes to no other.
             query = page["next"].partition("?")[2]
 
-    def _get(self, path: str) -> Any:
+    def get(self, path: str) -> Any:
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
@@ -129,6 +131,15 @@ def repro(settings: Settings, server: str, result_id: int, culprit: str | None, 
     path, query = f"results/{result_id}/{'report' if as_report else 'repro'}", {"culprit": culprit} if culprit else {}
     with _connect(settings, server) as client:
         return str(_answer(client, "GET", path, lambda response: response.text, {"params": query}))
+
+
+@contextmanager
+def remote_shrinking(settings: Settings, server: str, result_id: int, seconds: float | None) -> Iterator[Shrinking]:
+    path = f"results/{result_id}/shrink"
+    with _connect(settings, server) as client:
+        job = RemoteJob(client, _call(client, "POST", path, params={"seconds": seconds} if seconds else {})["id"])
+        stop, cancel = (partial(_call, client, "POST", each) for each in (f"{path}/stop", f"jobs/{job.id}/cancel"))
+        yield Shrinking(lambda: ShrinkView.model_validate(job.get(path)), job.view, stop, cancel)
 
 
 def _connect(settings: Settings, server: str) -> httpx.Client:
