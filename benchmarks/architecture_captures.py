@@ -26,6 +26,7 @@ def run_cell(bench, name, backend, scenario):
         "name": f"{name} {backend}",
         "verdict": outcome.verdict,
         "summary": outcome.summary,
+        "cause": outcome.symptom and cause_of(outcome.verdict, backend, outcome.symptom).title,
         "place": f"{place.file}:{place.line} {place.source}" if place else "",
         "failed_checks": [f"{one.name}: {one.detail}" for one in outcome.checks if one.status is CheckStatus.FAILED],
         "timings": outcome.timings,
@@ -40,7 +41,7 @@ def report(backend, names, known):
     for name, result in results.items():
         verdict = Verdict(result["verdict"])
         if verdict is Verdict.FAIL:
-            causes[cause_of(verdict, backend, result["summary"]).title].append(name)
+            causes[result["cause"]].append(name)
         elif verdict not in (Verdict.PASS, Verdict.BROKEN, Verdict.UNAVAILABLE):
             print(f"  {verdict} {name}: {result['summary']}")
     for title, blocked in sorted(causes.items(), key=lambda item: -len(item[1]))[:CAUSES_SHOWN]:

@@ -1,6 +1,9 @@
 """The share of failing `popular` cells that get a verified workaround. The target is 70% on `export` and `dynamo`.
 
-    .venv/bin/python -m benchmarks.workarounds [TYPE[:HEAD]...] [--python ENV/bin/python] [--results FILE]
+    .venv/bin/python -m benchmarks.workarounds [TYPE[:HEAD]...] [--held-out] [--python ENV/bin/python] [--results FILE]
+
+--held-out runs the third of all model types that was set aside by a seed, in place of `popular`. That takes about a
+core-hour. Write no workaround for a type that it shows, or the figure is no longer a fair one.
 
 Each cell and each attempt goes through the real supervisor, sandbox and judge, with the product's own search and no
 time budget. The suite takes about a quarter of an hour on one core, so with --results a later run goes on from where
@@ -12,10 +15,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.architecture_results import append, parser_for_cells, popular, read, shuffled, source_of
+from benchmarks.architecture_results import append, is_held_out, parser_for_cells, popular, read, shuffled, source_of
 from canitrace.app.rules.diagnosis.workarounds import WorkaroundSearch, title
 from canitrace.probe.contract import FINDINGS, Experiment, Verdict
 from canitrace.workers.probing.batch import Variation
+from canitrace.workers.probing.process import list_architectures
 from tests.support.cells import CellBench
 from tests.support.repros import runner_on
 
@@ -67,9 +71,13 @@ def report(backend, names, known):
 
 
 def main():
-    options = parser_for_cells(__doc__).parse_args()
+    parser = parser_for_cells(__doc__)
+    parser.add_argument("--held-out", action="store_true", help="the types that were set aside")
+    options = parser.parse_args()
     backends, names = options.backend or ["export", "dynamo"], options.names or popular()
     with CellBench(options.python) as bench, tempfile.TemporaryDirectory() as folder:
+        if options.held_out:
+            names = list(filter(is_held_out, list_architectures(bench.spec, lambda: False)))
         path = options.results or Path(folder, "results.jsonl")
         done = {} if options.names else read(path)
         for name in shuffled(names):

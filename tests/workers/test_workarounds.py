@@ -42,7 +42,7 @@ def test_a_model_passes_with_the_workaround(bench, name, model, backend):
 
 ENCODER_LAYER = """
     import torch
-    model = torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True).eval()
+    model = torch.nn.Sequential(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)).eval()
     def inputs():
         return (torch.randn(2, 3, 4),), {}
 """

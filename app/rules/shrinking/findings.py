@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from canitrace.app.rules.causes import cause_key
 from canitrace.probe.contract import FINDINGS, Mismatch, Outcome, Verdict
+from canitrace.probe.contract.backends import LOAD
 
 EAGER_RAISES = "eager_raises"
 
@@ -33,7 +34,7 @@ def why_not_shrunk(verdict: Verdict, backend: str) -> str | None:
         return f"it is {verdict}, which is no finding"
     if verdict is Verdict.BROKEN:
         return "its model does not run eagerly, so the fault is not in a capture"
-    return "a saved program has no Python to make shorter" if backend == "load" else None
+    return "a saved program has no Python to make shorter" if backend == LOAD else None
 
 
 def same_finding(original: Outcome, other: Outcome, backend: str) -> bool:

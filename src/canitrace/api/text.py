@@ -12,6 +12,7 @@ from canitrace.api.printing import table
 from canitrace.api.speed_text import speeds_as_text
 from canitrace.app.rules.diagnosis import operators
 from canitrace.app.rules.labels import call_of, caveat_line, way_of, where
+from canitrace.app.rules.shrinking.findings import why_not_shrunk
 from canitrace.app.rules.text import counted
 from canitrace.app.services.diagnoses import DiagnosisView
 from canitrace.app.services.gate import Gate, reports
@@ -100,6 +101,8 @@ def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[s
         sought = "workarounds" if backends - {AS_WRITTEN, LOAD} else "the layer at fault"
         more = f"; --diagnose looks for {sought}" * may_diagnose
         yield f"`canitrace repro {findings[0].id}{there}` prints a stand-alone script{more}."
+        if short := next((each for each in findings if not why_not_shrunk(each.verdict, each.backend)), None):
+            yield f"`canitrace shrink {short.id}{there}` cuts it down to a few lines."
         if {result.backend for result in results} == backends == {AS_WRITTEN}:
             yield "To see what would work, lend the script's model to another backend, as with --backend export."
     if passed := next((result for result in results if result.verdict is Verdict.PASS and result.graphs), None):
