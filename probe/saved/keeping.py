@@ -111,7 +111,7 @@ class Keeper:
         for name, item in (first.expected or {}).items():
             others = [(each.expected or {}).get(name, item) for each in calls]
             for dim in range(item.dim()) if torch.is_tensor(item) else ():
-                if len({other.shape[dim : dim + 1] for other in others if torch.is_tensor(other)}) > 1:
+                if len({other.shape[dim : dim + 1] for other in others if isinstance(other, torch.Tensor)}) > 1:
                     self._dynamic[item.data_ptr(), dim] = "varies"
         artifact = Artifact(self._specs(inputs), self._specs(first.expected or {}), load, notes=notes)
         left = [files.leave(self._request, path, seen) for path, seen in self._files.items()]

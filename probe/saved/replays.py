@@ -111,7 +111,7 @@ def _moved(expected: Snapshot, got: Snapshot, disturbed: Snapshot) -> Snapshot:
     moved = {}
     for name, item in expected.items():
         ours, other = got[name], disturbed.get(name, got[name])
-        if all(torch.is_tensor(each) and each.shape == item.shape for each in (item, ours, other)):
+        if all(isinstance(each, torch.Tensor) and each.shape == item.shape for each in (item, ours, other)):
             with contextlib.suppress(RuntimeError):
                 is_exact = not (item.is_floating_point() or item.is_complex())
                 flipped = item.logical_not() if item.dtype == torch.bool else item + 1

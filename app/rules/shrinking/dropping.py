@@ -99,7 +99,8 @@ def _one_turn(script: Script, loop: ast.For) -> Iterator[Edit]:
         yield from ({loop: turn(each, *counting)} for each in source.elts)
     else:
         for container, items in _containers(script, source):
-            yield from ({loop: turn(source, *counting), container: [each]} for each in items)
+            for each in items:
+                yield {loop: turn(source, *counting), container: [each]}
         yield {loop: turn(ast.Subscript(source, ast.Constant(0), ast.Load()), *counting)}
 
 

@@ -27,7 +27,7 @@ _CAPTURES = {"compile", "export", "trace", "script", "symbolic_trace", "optimize
 def formatted(text: str) -> str:
     """With plain imports at the top, where a person would have them."""
     tree = trees.parse(text)
-    guards = [each for each in tree.body if trees.is_main_guard(each)]
+    guards = [each for each in tree.body if isinstance(each, ast.If) and trees.is_main_guard(each)]
     inner = [each for guard in guards for each in guard.body if isinstance(each, ast.Import | ast.ImportFrom)]
     count = next((at for at, it in enumerate(tree.body) if not isinstance(it, ast.Import | ast.ImportFrom)), 0)
     opening = dict.fromkeys(map(ast.unparse, [*tree.body[:count], *inner]))
