@@ -56,6 +56,7 @@ class Settings(BaseSettings):
 
     slots: int | None = Field(default=None, ge=1)
     cold: bool = False
+    keep_warm_seconds: float = Field(default=600, ge=0, le=86_400)
     sandbox: Literal["auto", "require", "off"] = "auto"
     allow_unsandboxed: bool = False
     timeout_seconds: float = Field(default=300, gt=0)

@@ -26,7 +26,7 @@ def main() -> None:
     imports = [float(subprocess.check_output([sys.executable, "-c", _IMPORT])) for _ in range(5)]
     print(f"import canitrace: {statistics.median(imports):.3f} s (target 0.2)")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        os.environ["CANITRACE_HOME"] = home
+        os.environ.update(CANITRACE_HOME=home, CANITRACE_KEEP_WARM_SECONDS="0")
         print(f"first check, export: {seconds_for('export'):.1f} s")
         for backend in ("export", "dynamo", "fx"):
             later = statistics.median(seconds_for(backend) for _ in range(5))

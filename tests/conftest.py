@@ -33,6 +33,8 @@ def _ignore_the_developers_own_settings():
             patch.delenv(name)
         # Tests call no index but the one that pip is set up with, and their own, unless told to.
         patch.setenv("CANITRACE_TORCH_INDEX", torch_index)
+        # No process outlives its test.
+        patch.setenv("CANITRACE_KEEP_WARM_SECONDS", "0")
         yield
 
 

@@ -16,6 +16,7 @@ import resource
 import select
 import signal
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,7 @@ from ..models.project import enter_project
 from ..shortages import shortage_behind
 from ..tracebacks import text_of, trace_of
 from .frames import with_room
+from .loaded_code import LoadedCode
 
 # A script may replace these for its own ends.
 _dumps, _write = json.dumps, os.write
@@ -101,25 +103,30 @@ def serve(events_fd: int, warm: bool) -> None:
     if warm:
         with_room(partial(_warm_up_and_serve, channel, events_fd))
     else:
-        _serve_batches(channel, warm=False)
+        _serve_batches(channel, loaded=None)
 
 
 def _warm_up_and_serve(channel: Channel, events_fd: int) -> None:
     from ..warmup import warm_environment
 
+    began_ns = time.time_ns()
     warm_environment()
     if _cuda_has_begun():
         channel.leave_to_next_program()
         os.execv(sys.executable, [sys.executable, str(Path(__file__).parents[1] / "start.py"), str(events_fd), "cold"])
-    _serve_batches(channel, warm=True)
+    _serve_batches(channel, LoadedCode(began_ns))
 
 
-def _serve_batches(channel: Channel, warm: bool) -> None:
+def _serve_batches(channel: Channel, loaded: LoadedCode | None) -> None:
+    """A cold probe has loaded nothing."""
     channel.send("ready")
     while (command := channel.receive()) is not None:
+        if command["command"] == "look":
+            channel.send("looked", word=command["word"], is_current=loaded is not None and loaded.is_current())
+            continue
         if command["command"] == "list":
             _run_batch(partial(_list_architectures, channel))
-        elif not (warm and _serve_warm_batch(channel, command)):
+        elif not (loaded and _serve_warm_batch(channel, command)):
             _run_batch(partial(_serve_batch, channel, warm=False))
         channel.send("closed")
 

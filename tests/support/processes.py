@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -21,7 +21,9 @@ ADMIN_TOKEN = "the-first-admin-token"
 
 def variables(home, **settings):
     """`variables(home, lease_seconds=3)` sets CANITRACE_HOME and CANITRACE_LEASE_SECONDS."""
-    named = {f"CANITRACE_{name.upper()}": str(value) for name, value in {"home": home, **settings}.items()}
+    # Or a benchmark would leave processes behind, and time a probe that an earlier command had warmed.
+    settings = {"home": home, "keep_warm_seconds": 0, **settings}
+    named = {f"CANITRACE_{name.upper()}": str(value) for name, value in settings.items()}
     return {**os.environ, **named}
 
 
@@ -59,6 +61,17 @@ def still_running(processes):
             return False
 
     return [process for process in processes if runs(process)]
+
+
+def keepers_of(home):
+    """The processes that keep warm probes for this home, which their sandbox or their own HOME names."""
+    found = []
+    for process in psutil.process_iter(["cmdline"]):
+        if any(word.endswith("keeper_script.py") for word in process.info["cmdline"] or ()):
+            with suppress(psutil.Error):
+                if any(str(home) in word for word in [*process.cmdline(), process.environ().get("HOME", "")]):
+                    found.append(process)
+    return still_running(found)
 
 
 class Server:

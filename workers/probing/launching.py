@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from canitrace.app.rules.outside import InPlace
 from canitrace.workers import cuda_driver, machine
@@ -19,6 +20,7 @@ from canitrace.workers.probing.sandbox import DRIVER, FILES, INSIDE, Sandbox
 _PASSED_ON = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 # For the loader, the linker and Triton. They name a folder with the driver's libraries and no others.
 _FIND_THE_DRIVER = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "TRITON_LIBCUDA_PATH")
+PIPES: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "bufsize": 0}
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ class ProbeSpec:
 
 
 def launch(spec: ProbeSpec, scratch: Path, events_fd: int, warm: bool) -> subprocess.Popen[bytes]:
+    command, variables = command_for(spec, scratch, events_fd, warm)
+    # Passed here, because bubblewrap's --clearenv would leave ours readable in /proc/1/environ.
+    return spawn(command, env=variables, cwd=scratch, pass_fds=[events_fd], **PIPES)
+
+
+def command_for(spec: ProbeSpec, scratch: Path, events_fd: int, warm: bool) -> tuple[list[str], dict[str, str]]:
+    """With its variables. A probe that is kept between commands is used only while both would be the same."""
     interpreter = spec.interpreter
     start = machine.PROBE_FOLDER / "start.py"
     command = [str(interpreter.python), str(start), str(events_fd), "warm" if warm else "cold"]
@@ -70,17 +79,7 @@ def launch(spec: ProbeSpec, scratch: Path, events_fd: int, warm: bool) -> subpro
     if driver:
         folder = DRIVER if spec.sandbox else _folder_of_links(driver, spec.scratch_parent.with_name("drivers"))
         variables |= dict.fromkeys(_FIND_THE_DRIVER, str(folder))
-    # Passed here, because bubblewrap's --clearenv would leave ours readable in /proc/1/environ.
-    return spawn(
-        command,
-        env=variables,
-        cwd=scratch,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        pass_fds=[events_fd],
-        bufsize=0,
-    )
+    return command, variables
 
 
 def _folder_of_links(files: dict[str, Path], parent: Path) -> Path:

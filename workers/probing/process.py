@@ -9,7 +9,9 @@ import selectors
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeVar
 
 import psutil
 
@@ -90,28 +92,53 @@ class ProbeStartError(Exception):
     pass
 
 
+class Running(Protocol):
+    """As much of `Popen` as is needed."""
+
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+    def wait(self) -> int: ...
+
+
+_Started = TypeVar("_Started", bound=Running)
+
+
+def start(spec: ProbeSpec, launcher: Callable[[Path, int], _Started]) -> tuple[Scratch, int, _Started]:
+    """Makes a scratch folder and a pipe for events, and leaves neither if the launch fails."""
+    with contextlib.ExitStack() as cleanup:
+        scratch = Scratch(spec.scratch_parent)
+        cleanup.callback(scratch.remove)
+        ours, theirs = os.pipe()
+        cleanup.callback(os.close, ours)
+        try:
+            process = launcher(scratch.path, theirs)
+        finally:
+            os.close(theirs)
+        cleanup.pop_all()
+    return scratch, ours, process
+
+
 class ProbeProcess:
     def __init__(self, spec: ProbeSpec, warm: bool) -> None:
-        self.spec = spec
-        self.log = Log()
+        self._attach(spec, *start(spec, partial(launch, spec, warm=warm)))
+
+    def _attach(self, spec: ProbeSpec, scratch: Scratch, events_fd: int, process: Running) -> None:
+        self.spec, self.scratch, self.log = spec, scratch, Log()
+        self._events_fd, self._process = events_fd, process
         self._ready = False
         self._events: deque[Event] = deque()
         self._reader = EventReader(max(spec.max_graph_bytes, _SMALLEST_EVENT_LIMIT))
         self._hung_up = False
-        with contextlib.ExitStack() as cleanup:
-            self.scratch = Scratch(spec.scratch_parent)
-            cleanup.callback(self.scratch.remove)
-            self._selector = cleanup.enter_context(selectors.DefaultSelector())
-            self._events_fd, theirs = os.pipe()
-            cleanup.callback(os.close, self._events_fd)
-            try:
-                self._process = launch(spec, self.scratch.path, theirs, warm)
-            finally:
-                os.close(theirs)
-            self._cleanup = cleanup.pop_all()
-        assert self._process.stdin and self._process.stdout
-        self._commands, self._output = self._process.stdin, self._process.stdout
-        for descriptor in (self._events_fd, self._output.fileno()):
+        assert process.stdin and process.stdout
+        self._commands, self._output = process.stdin, process.stdout
+        self._selector = selectors.DefaultSelector()
+        for descriptor in (events_fd, self._output.fileno()):
             self._selector.register(descriptor, selectors.EVENT_READ)
 
     @property
@@ -185,8 +212,14 @@ class ProbeProcess:
             with contextlib.suppress(psutil.Error):
                 member.kill()
         self._process.wait()
+        self._close_pipes()
+        self.scratch.remove()
+
+    def _close_pipes(self) -> None:
+        self._commands.close()
         self._output.close()
-        self._cleanup.close()
+        self._selector.close()
+        os.close(self._events_fd)
 
     def _read(self, within_seconds: float) -> bool:
         readable = self._selector.select(within_seconds)

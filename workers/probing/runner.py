@@ -31,6 +31,9 @@ class ProbePool:
                 if probe.spec == spec:
                     del self._idle[probe]
                     return probe
+        return self._start(spec)
+
+    def _start(self, spec: ProbeSpec) -> ProbeProcess:
         return ProbeProcess(spec, warm=True)
 
     def put_back(self, probe: ProbeProcess) -> None:

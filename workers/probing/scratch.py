@@ -18,12 +18,20 @@ class Scratch:
             _remove_abandoned(parent)
             self.path = Path(tempfile.mkdtemp(dir=parent))
             # The lock ends with this process, however that ends, and so tells others when the folder is abandoned.
-            self._lock = os.open(self.path, os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_SH)
+            self.lock = os.open(self.path, os.O_RDONLY)
+            fcntl.flock(self.lock, fcntl.LOCK_SH)
         for name in FOLDERS:
             (self.path / name).mkdir()
         self._given_bytes = 0
         self.keep_present_folders()
+
+    @classmethod
+    def taken_over(cls, path: Path, lock: int) -> "Scratch":
+        """From another process, which has wiped it and passed on its lock."""
+        scratch = cls.__new__(cls)
+        scratch.path, scratch.lock, scratch._given_bytes = path, lock, 0
+        scratch.keep_present_folders()
+        return scratch
 
     def keep_present_folders(self) -> None:
         """The sandbox's mount points are among them, as are folders that torch makes once and then counts on."""
@@ -59,7 +67,7 @@ class Scratch:
 
     def remove(self) -> None:
         _remove(self.path)
-        os.close(self._lock)
+        os.close(self.lock)
 
 
 def _empty(folder: Path, kept: set[Path]) -> None:

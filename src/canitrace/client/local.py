@@ -15,7 +15,7 @@ from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database, open_database
 from canitrace.client.progress import Tell, wait_for
-from canitrace.client.warm import shared_pool
+from canitrace.client.warm import pool_for
 from canitrace.probe.contract import Device, LeftFile
 from canitrace.workers.worker import Worker
 
@@ -63,7 +63,7 @@ class LocalJob:
 def running(settings: Settings, database: Database, device: Device, enqueue: Callable[[], int]) -> Iterator[LocalJob]:
     with ExitStack() as cleanup:
         # Made first, so that a missing GPU or sandbox is reported before anything is queued.
-        worker = None if settings.clustered else Worker(settings, database, device, pool=shared_pool())
+        worker = None if settings.clustered else Worker(settings, database, device, pool=pool_for(settings))
         if worker:
             cleanup.callback(worker.stop)
         job_id = enqueue()

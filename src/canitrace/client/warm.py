@@ -1,4 +1,4 @@
-"""The warm probes that the local jobs of one process share."""
+"""The warm probes that the local jobs of one process share, and leave to the next."""
 
 import atexit
 import os
@@ -6,21 +6,28 @@ import threading
 import time
 from functools import cache
 
+from canitrace.app.settings import Settings
 from canitrace.workers import machine
-from canitrace.workers.probing.runner import ProbePool
+from canitrace.workers.probing.kept import KeepingPool
 
 _MOST_IDLE = 16
 _LOOK_SECONDS = 30
 
 
-def shared_pool() -> ProbePool:
+def pool_for(settings: Settings) -> KeepingPool:
+    pool = shared_pool()
+    pool.follow(settings)
+    return pool
+
+
+def shared_pool() -> KeepingPool:
     return _pool_of(os.getpid())
 
 
 @cache
-def _pool_of(pid: int) -> ProbePool:
+def _pool_of(pid: int) -> KeepingPool:
     """A fork must neither use its parent's probes nor end them."""
-    pool = ProbePool(max_idle=min(2 * machine.usable_cores(), _MOST_IDLE))
+    pool = KeepingPool(max_idle=min(2 * machine.usable_cores(), _MOST_IDLE))
 
     def retire_idle_probes() -> None:
         while True:
