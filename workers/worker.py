@@ -46,7 +46,7 @@ class Worker:
         slots: int | None = None,
         pool: ProbePool | None = None,
     ) -> None:
-        """A `pool` that is lent to it keeps its warm probes when the worker stops."""
+        """A command lends a `pool` to the worker of its one job. It keeps its warm probes when the worker stops."""
         self._owns_pool = pool is None
         plan = plan_slots(settings, device, slots)
         host = socket.gethostname()
@@ -55,7 +55,7 @@ class Worker:
         self.context = SlotContext(
             settings,
             database,
-            Environments(settings, database, host),
+            Environments(settings, database, host, for_one_job=not self._owns_pool),
             find_isolation(settings),
             pool or ProbePool(max_idle=2 * self.slot_count),
             plan.memory_limit_bytes,

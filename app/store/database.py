@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import BadInputError, DatabaseUnavailableError, UnavailableError
 from canitrace.app.settings import Settings
 from canitrace.app.store.migrate import migrate
 from canitrace.app.store.tables.base import Base, UtcDateTime, now
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql
 
 SQLITE_BUSY_SECONDS = 60
 _FULL_SECONDS = 2.5
@@ -78,9 +81,14 @@ def open_database(settings: Settings) -> Database:
     return database
 
 
-def upsert(session: Session, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
+def upsert(session: Session, table: type[Base]) -> "postgresql.Insert | sqlite.Insert":
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update` on either database."""
-    return sqlite.insert(table) if session.get_bind().dialect.name == "sqlite" else postgresql.insert(table)
+    if session.get_bind().dialect.name == "sqlite":
+        return sqlite.insert(table)
+    # Imported here, so that a local check does not wait for it.
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)
 
 
 def clock(session: Session) -> datetime:

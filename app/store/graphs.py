@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from pydantic import TypeAdapter
 from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
 from canitrace.app.errors import NotFoundError, TooLargeError
+from canitrace.app.rules.adapters import adapter_of
 from canitrace.app.rules.chunks import in_parts
 from canitrace.app.store.blobs import digest_of
 from canitrace.app.store.database import upsert
@@ -17,7 +17,6 @@ from canitrace.app.store.tables.diagnoses import DiagnosisGraph
 from canitrace.app.store.tables.results import ResultGraph, StoredGraph
 from canitrace.probe.contract import Graph
 
-_GRAPH = TypeAdapter(Graph)
 # What one request may unpack in the web process. A node takes 2 KB there, and text up to eight times its length.
 _MOST_NODES_SHOWN = 50_000
 _MOST_BYTES_SHOWN = 20_000_000
@@ -33,7 +32,7 @@ class PackedGraph:
 
 def pack(graph: Graph) -> PackedGraph:
     """The slow part of storing, which can be done before a transaction begins."""
-    content = _GRAPH.dump_json(graph)
+    content = adapter_of(Graph).dump_json(graph)
     return PackedGraph(digest_of(content), len(graph.nodes), zlib.compress(content))
 
 
@@ -55,7 +54,7 @@ def find(session: Session, graph_id: int) -> StoredGraph:
 
 
 def load(session: Session, graph_id: int) -> Graph:
-    return _GRAPH.validate_json(zlib.decompress(find(session, graph_id).compressed))
+    return adapter_of(Graph).validate_json(zlib.decompress(find(session, graph_id).compressed))
 
 
 def load_to_show(session: Session, graph_id: int) -> Graph:

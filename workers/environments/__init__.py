@@ -1,6 +1,8 @@
 """The environments of one machine: described, built, held while in use, and evicted."""
 
 import fcntl
+import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -28,13 +30,17 @@ __all__ = ["Environments", "NoSuitableBuildError", "NotBuiltError"]
 class Environments:
     """Safe to share between threads. Other processes may use the same folder at the same time."""
 
-    def __init__(self, settings: Settings, database: Database, host: str) -> None:
+    def __init__(self, settings: Settings, database: Database, host: str, *, for_one_job: bool = False) -> None:
+        """With `for_one_job`, the look that its submission takes at an adopted interpreter counts as ours."""
+        asked_at = time.monotonic() if for_one_job else math.inf
         self._database = database
         self._host = host
         self.commands = Commands(spawn)
         self._folders = Folders(settings.environments_folder)
         uv = Uv(settings, self.commands)
-        self._catalogue = Catalogue(uv, database, self._folders, source_builds=settings.allow_source_builds)
+        self._catalogue = Catalogue(
+            uv, database, self._folders, source_builds=settings.allow_source_builds, asked_at=asked_at
+        )
         self._stock = Stock(settings, database, host, uv, self._folders)
         self._reported: set[tuple[int, str, int]] = set()
 

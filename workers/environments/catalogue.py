@@ -40,7 +40,8 @@ class Layers:
 
 
 class Catalogue:
-    def __init__(self, uv: Uv, database: Database, folders: Folders, *, source_builds: bool) -> None:
+    def __init__(self, uv: Uv, database: Database, folders: Folders, *, source_builds: bool, asked_at: float) -> None:
+        self._asked_at = asked_at
         self._uv = uv
         self._database = database
         self._folders = folders
@@ -95,7 +96,8 @@ class Catalogue:
     def _adopted(self, environment: Environment, python: Path, *, afresh: bool) -> Inspection:
         found = None if afresh else self._inspections.get(environment.id)
         if found is None:
-            found = self._inspections[environment.id] = interpreters.inspect_for_adoption(python, self._uv.commands)
+            found = interpreters.inspect_for_adoption(python, self._uv.commands, unless_seen_since=self._asked_at)
+            self._inspections[environment.id] = found
             if not adopted.fits(environment, found):
                 with self._database.write() as session:
                     adopted.follow(session, environment, found)

@@ -5,8 +5,7 @@ import math
 import re
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from canitrace.app.rules.adapters import adapter_of
 from canitrace.app.rules.text import clean, one_line
 from canitrace.probe.contract import Caveat, Extract, Graph, LeftFile, Outcome, Repro, Stage, Survey, Verdict
 from canitrace.probe.contract.insights import Insight
@@ -21,13 +20,6 @@ MAX_CAVEATS = 20
 MAX_CAPTURES = 100
 # It goes into paths, headers and archives.
 _FILE_NAME = re.compile(r"\w[\w.+:-]{0,199}", re.ASCII)
-
-_OUTCOME = TypeAdapter(Outcome)
-_GRAPH = TypeAdapter(Graph)
-_REPRO: TypeAdapter[Repro | None] = TypeAdapter(Repro | None)
-_SURVEY = TypeAdapter(Survey)
-_INSIGHT = TypeAdapter(Insight)
-_EXTRACT = TypeAdapter(Extract)
 
 
 class Intake:
@@ -59,14 +51,19 @@ class Intake:
                 self.cublas = clean(str(event["version"]), 20)
             elif event["event"] == "outcome":
                 self.outcome = self._start_outcome(event)
-            elif event["event"] == "repro":
-                self.repro = _whole(_REPRO.validate_python(_cleaned(event["repro"], MAX_TEXT, MAX_LIST))) or self.repro
+            elif event["event"] == "repro" and event["repro"] is not None:
+                repro = adapter_of(Repro).validate_python(_cleaned(event["repro"], MAX_TEXT, MAX_LIST))
+                self.repro = _whole(repro) or self.repro
             elif event["event"] == "survey":
-                self.survey = _SURVEY.validate_python(_cleaned(event["survey"], _MAX_SURVEY_TEXT, MAX_LIST))
+                self.survey = adapter_of(Survey).validate_python(_cleaned(event["survey"], _MAX_SURVEY_TEXT, MAX_LIST))
             elif event["event"] == "insight":
-                self.insight = _INSIGHT.validate_python(_cleaned(event["insight"], _MAX_SURVEY_TEXT, MAX_LIST))
+                self.insight = adapter_of(Insight).validate_python(
+                    _cleaned(event["insight"], _MAX_SURVEY_TEXT, MAX_LIST)
+                )
             elif event["event"] == "extract":
-                self.extract = _EXTRACT.validate_python(_cleaned(event["extract"], _MAX_EXTRACT_TEXT, MAX_LIST))
+                self.extract = adapter_of(Extract).validate_python(
+                    _cleaned(event["extract"], _MAX_EXTRACT_TEXT, MAX_LIST)
+                )
             elif event["event"] in ("graph", "oversize"):
                 self._add_graph(event)
         except (KeyError, ValueError, RecursionError) as error:
@@ -75,7 +72,7 @@ class Intake:
 
     def _start_outcome(self, event: Event) -> Outcome:
         self._graph_bytes = 0
-        outcome = _OUTCOME.validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
+        outcome = adapter_of(Outcome).validate_python(_cleaned(event["outcome"], MAX_TEXT, MAX_LIST))
         _bound_caveats(outcome)
         _bound_captures(outcome)
         _check_files(outcome.files)
@@ -94,7 +91,9 @@ class Intake:
             return
         self._graph_bytes += event["size"]
         if self._graph_bytes <= self._max_graph_bytes and len(outcome.graphs) < MAX_GRAPHS and "graph" in event:
-            outcome.graphs.append(_GRAPH.validate_python(_cleaned(event["graph"], event["size"], event["size"])))
+            outcome.graphs.append(
+                adapter_of(Graph).validate_python(_cleaned(event["graph"], event["size"], event["size"]))
+            )
             return
         warning = (
             f"A graph was not stored: a result keeps at most {MAX_GRAPHS} graphs and "

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, distinct, func, select
 from sqlalchemy.orm import Session
 
+from canitrace.app.rules.adapters import adapter_of
 from canitrace.app.rules.causes import title_of
 from canitrace.app.services.causes import notes
 from canitrace.app.services.causes.notes import NoteView
@@ -21,7 +22,6 @@ from canitrace.app.store.tables.results import Latest, Result
 from canitrace.probe.contract import Device, Outcome, Scenario, Verdict
 from canitrace.probe.contract.backends import ordered
 
-_OUTCOME = TypeAdapter(Outcome)
 # A layer is shown with a cause and is no part of its key, which is stored before any diagnosis and never changes.
 _LAYER = Diagnosis.findings["layer", "title"].as_string()
 _IS_BLAMED = (Diagnosis.result_id == Latest.result_id) & Diagnosis.findings["layer", "layer"].as_string().is_not(None)
@@ -197,6 +197,6 @@ def _titles(session: Session, result_ids: Sequence[int | None]) -> defaultdict[i
     said = (Result.verdict, Result.summary, Result.details["symptom"].label("symptom"))
     examples = select(Result.id, Result.cause, Result.backend, *said).where(among(Result.id, filter(None, result_ids)))
     for row in session.execute(examples):
-        if symptom := _OUTCOME.validate_python(row._asdict()).symptom:
+        if symptom := adapter_of(Outcome).validate_python(row._asdict()).symptom:
             titles[row.id] = title_of(row.cause, row.verdict, row.backend, symptom)
     return titles

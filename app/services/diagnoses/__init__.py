@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import Session
 
+from canitrace.app.rules.adapters import adapter_of
 from canitrace.app.rules.diagnosis.findings import Findings
 from canitrace.app.rules.diagnosis.neighbours import Known
 from canitrace.app.services import queue
@@ -19,9 +19,6 @@ from canitrace.app.store.tables.diagnoses import Diagnosis, DiagnosisGraph
 from canitrace.app.store.tables.jobs import Batch, Cell, Job
 from canitrace.app.store.tables.results import Latest, Result, Setup
 from canitrace.probe.contract import DIAGNOSED, Outcome, Repro, Verdict
-
-_OUTCOME = TypeAdapter(Outcome)
-_REPROS = TypeAdapter(dict[str, Repro])
 
 
 class DiagnosisView(Findings):
@@ -43,14 +40,16 @@ def due(session: Session, claim: Claim) -> Sequence[Result]:
 
 def outcome_of(result: Result) -> Outcome:
     columns = {"verdict": result.verdict, "summary": result.summary, "caveats": result.caveats or []}
-    return _OUTCOME.validate_python(result.details | columns)
+    return adapter_of(Outcome).validate_python(result.details | columns)
 
 
 def record(session: Session, claim: Claim, result_id: int, findings: Findings, packed: Sequence[PackedGraph]) -> None:
     """Takes the place of an earlier diagnosis, unless that was finished and this one is not."""
     queue.note_progress(session, claim)
     passing = [each.name for each in findings.workarounds if each.verdict in (Verdict.PASS, Verdict.PARTIAL)]
-    stored = findings.model_dump(mode="json") | {"repros": _REPROS.dump_python(findings.repros, mode="json")}
+    stored = findings.model_dump(mode="json") | {
+        "repros": adapter_of(dict[str, Repro]).dump_python(findings.repros, mode="json")
+    }
     values: dict[str, object] = {
         "job_id": claim.lane.job_id,
         "passes_with": next(iter(passing), None),

@@ -1,6 +1,8 @@
 """Looks at an interpreter that is already on this machine, and changes nothing in it."""
 
+import math
 import os
+import time
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
@@ -13,6 +15,7 @@ from canitrace.app.services.environments.commands import Commands, Finished
 
 _SCRIPT = Path(__file__).with_name("inspection_script.py")
 _TIMEOUT_SECONDS = 30
+_MOMENT_SECONDS = 2.0
 
 
 class Inspection(BaseModel):
@@ -74,8 +77,15 @@ def inspect(python: Path, commands: Commands) -> Inspection:
         raise BadInputError(f"{python} is not a working Python {OLDEST_PYTHON} or later.{said}") from error
 
 
-def inspect_for_adoption(python: Path, commands: Commands) -> Inspection:
-    found = inspect(python, commands)
+_last_looks: dict[Path, tuple[float, Inspection]] = {}
+
+
+def inspect_for_adoption(python: Path, commands: Commands, unless_seen_since: float = math.inf) -> Inspection:
+    """A look that began after that time on the monotonic clock, and only a moment ago, is not repeated."""
+    now, last = time.monotonic(), _last_looks.get(python)
+    if last is None or last[0] < max(unless_seen_since, now - _MOMENT_SECONDS):
+        last = _last_looks[python] = now, inspect(python, commands)
+    found = last[1]
     if Version(found.python) < Version(OLDEST_PYTHON):
         raise BadInputError(f"{python} is Python {found.python}; canitrace needs {OLDEST_PYTHON} or later.")
     if found.torch is None and found.torch_in_user_site:

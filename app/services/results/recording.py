@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
 from sqlalchemy import (
     ColumnElement,
     SQLColumnExpression,
@@ -20,6 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
+from canitrace.app.rules.adapters import adapter_of
 from canitrace.app.rules.artifacts import Description
 from canitrace.app.rules.causes import cause_key
 from canitrace.app.rules.changes import WORKING
@@ -40,7 +40,6 @@ from canitrace.app.store.tables.results import Latest, Result, ResultGraph, Setu
 from canitrace.probe.contract import NO_ANSWER, Device, Fault, LeftFile, Outcome, Reference, Scenario
 from canitrace.probe.contract.backends import LOAD
 
-_OUTCOME = TypeAdapter(Outcome)
 _HAVE_THEIR_OWN_PLACE = {
     "verdict",
     "summary",
@@ -116,7 +115,7 @@ def record(session: Session, claim: Claim, cell: Cell, setup_id: int, finished: 
         speed=finished.speed.model_dump(mode="json", exclude=set(Speed.model_computed_fields))
         if finished.speed
         else None,
-        details=_OUTCOME.dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
+        details=adapter_of(Outcome).dump_python(outcome, mode="json", exclude=_HAVE_THEIR_OWN_PLACE),
         log=finished.log,
         seconds=finished.seconds,
         worker=claim.worker,

@@ -1,8 +1,9 @@
 """Jobs run through the database that the settings name, by a worker in this process unless a broker is set."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from canitrace.app.errors import UnavailableError
 from canitrace.app.rules.all_clear import Gap
@@ -19,6 +20,8 @@ from canitrace.client.warm import pool_for
 from canitrace.probe.contract import Device, LeftFile
 from canitrace.workers.worker import Worker
 
+_SHORT_JOB_SECONDS = 1.0
+
 
 @dataclass(frozen=True)
 class LocalJob:
@@ -26,13 +29,21 @@ class LocalJob:
     database: Database
     id: int
     device: Device
+    _began: float = field(default_factory=time.monotonic)
     if_interrupted = "Run the same command again, or `canitrace serve`, to finish it."
 
     def view(self) -> JobView:
+        # The view of an unfinished job takes a dozen queries more, which would hold up a short one's worker.
+        while time.monotonic() - self._began < _SHORT_JOB_SECONDS and self._has_work():
+            time.sleep(0.015)
         if self.database.disk_error:
             raise UnavailableError(f"{self.database.disk_error}. Make some room. {self.if_interrupted}")
         with self.database.read() as session:
             return jobs.view(session, self.id)
+
+    def _has_work(self) -> bool:
+        with self.database.read() as session:
+            return jobs.has_work(session, [self.id])
 
     def results(self) -> list[ResultView]:
         found: list[ResultView] = []

@@ -10,13 +10,14 @@ from sqlalchemy import select, update
 
 from canitrace.app.errors import BadInputError
 from canitrace.app.services import environments, matrix, queue
-from canitrace.app.services.environments import adopted
+from canitrace.app.services.environments import adopted, interpreters
 from canitrace.app.services.jobs import submission
 from canitrace.app.services.matrix.shapes import MatrixQuery
 from canitrace.app.services.results import recording
 from canitrace.app.services.tokens import LOCAL_ADMIN
 from canitrace.app.store.tables.environments import Environment
 from canitrace.probe.contract import Device
+from canitrace.workers.environments import Environments
 from canitrace.workers.slots import SlotContext
 from tests.support.index import make_interpreter, site_packages
 from tests.support.store import answer_all, claim_next, job_request, script, setup_for, submit
@@ -121,3 +122,18 @@ def test_code_that_a_pth_file_puts_on_the_path_is_never_taken_for_unchanged(mach
     (tmp_path / "project").mkdir()
     (packages / "ours.pth").write_text(str(tmp_path / "project"))
     assert machine.environments.describe(wanted).editable
+
+
+def test_a_command_takes_one_look_and_the_next_command_takes_its_own(machine, install, monkeypatch):
+    monkeypatch.setattr(interpreters, "_MOMENT_SECONDS", 600)
+    first = Environments(machine.settings, machine.database, "here", for_one_job=True)
+    wanted = machine.want(install(torch="2.7.1", numpy="1.0"))
+    install(torch="2.7.1", numpy="2.0")
+    assert first.describe(wanted).packages["numpy"] == "1.0"
+
+    second = Environments(machine.settings, machine.database, "here", for_one_job=True)
+    assert second.describe(wanted).packages["numpy"] == "2.0"
+
+    install(torch="2.7.1", numpy="3.0")
+    monkeypatch.setattr(interpreters, "_MOMENT_SECONDS", 0)
+    assert second.describe(wanted).packages["numpy"] == "3.0"
