@@ -244,9 +244,9 @@ class BatchRun:
             return
         with self._runner([result.backend for result, _ in mended], context.settings.cold) as (runner, model):
             for result, diagnosis in mended:
-                steps = diagnoses.view(diagnosis).workarounds[0].steps
+                workaround = diagnoses.view(diagnosis).workarounds[0]
                 with self._cores.taken():
-                    made = self._keeping(runner, model).with_workaround(result.backend, result.scenario, steps)
+                    made = self._keeping(runner, model).with_workaround(result.backend, result.scenario, workaround)
                 context.transact(partial(recording.record_artifact, claim=claim, result_id=result.id, made=made))
 
     def _shrink(self) -> None:

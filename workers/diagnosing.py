@@ -77,6 +77,7 @@ class _Diagnosis:
         self._divergence: Divergence | None = None
         # Those that were aimed at a clue, with their lines for it.
         self._aimed: dict[Names, tuple[Change, Outcome]] = {}
+        self._aimed_at: dict[Names, Clues] = {}
         self._clues: set[Clues] = set()
         self._confirmations: dict[str, Confirmation] = {}
         # After this, no new step is begun.
@@ -223,6 +224,7 @@ class _Diagnosis:
                 outcome = self._with((change.name,), clues)
                 if self._works(outcome) or not (earlier and self._works(earlier[1])):
                     self._aimed[(change.name,)] = change, outcome
+                    self._aimed_at[(change.name,)] = clues
                 if self._works(outcome):
                     return
 
@@ -323,6 +325,7 @@ class _Diagnosis:
         outcome, changes = tried[best], self._changes | {change.name: change for change, _ in self._aimed.values()}
         steps = [Step.model_validate(changes[name], from_attributes=True) for name in best]
         workaround = Workaround(name=title(best), verdict=outcome.verdict, summary=outcome.summary, steps=steps)
+        workaround.clues = self._aimed_at.get(best)
         self._findings.workarounds = [workaround]
         return outcome.graphs
 

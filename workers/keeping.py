@@ -1,12 +1,12 @@
 """Runs the cells of a job with `keep`, and stores the file of each program that has been judged from its bytes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
 from canitrace.app.rules import artifacts
 from canitrace.app.rules.artifacts import KEPT, Description
-from canitrace.app.rules.diagnosis.findings import Step
+from canitrace.app.rules.diagnosis.findings import Workaround
 from canitrace.probe.contract import Experiment, Occasion, Outcome, Scenario, Verdict
 from canitrace.probe.contract.backends import row_of
 from canitrace.workers import large_files
@@ -42,12 +42,12 @@ class Keeping:
         outcome = _with_what_the_file_showed(run.outcome, loaded.outcome)
         return replace(run, outcome=outcome, seconds=run.seconds + loaded.seconds), description
 
-    def with_workaround(self, backend: str, scenario: Scenario, steps: Sequence[Step]) -> Description:
+    def with_workaround(self, backend: str, scenario: Scenario, workaround: Workaround) -> Description:
         if self._withheld:
             return Description(why_not=_WITHHELD)
-        variation = Variation(Experiment(workarounds=tuple(step.name for step in steps)))
-        _, description = self._of_the_file(backend, scenario, variation)
-        return description.model_copy(update={"workaround": list(steps)})
+        changed = Experiment(workarounds=tuple(step.name for step in workaround.steps), clues=workaround.clues)
+        _, description = self._of_the_file(backend, scenario, Variation(changed))
+        return description.model_copy(update={"workaround": workaround.steps})
 
     def _of_the_file(self, backend: str, scenario: Scenario, variation: Variation) -> tuple[CellRun, Description]:
         database, settings = self._context.database, self._context.settings
@@ -65,6 +65,7 @@ class Keeping:
             verdict=outcome.verdict,
             summary=outcome.summary,
             random_weights=made.random_weights,
+            backend=made.backend,
             caveats=outcome.caveats,
             notes=[*made.notes, *(outcome.recipe.steps if outcome.recipe else ()), *outcome.adaptations],
             inputs=made.inputs,

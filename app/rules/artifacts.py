@@ -33,6 +33,7 @@ class Description(BaseModel):
     summary: str = ""
     random_weights: str = Field(default="", description="Why its weights are not a trained model's, if they are not.")
     workaround: list[Step] = Field(default=[], description="The changes that it was made with.")
+    backend: str = Field(default="", description="With its options, if a workaround has changed the result's.")
     caveats: list[Caveat] = []
     notes: list[str] = []
     inputs: list[TensorSpec] = []
@@ -116,13 +117,14 @@ def _name(description: Description, origin: Origin) -> str:
 
 
 def _manifest(description: Description, origin: Origin) -> dict[str, Any]:
-    row, said = row_of(origin.backend), description.model_dump(mode="json")
+    backend = description.backend or origin.backend
+    row, said = row_of(backend), description.model_dump(mode="json")
     return {
         "canitrace_manifest": 1,
         "warnings": description.warnings,
         "model": origin.model,
         "format": row.saves.value if row and row.saves else None,
-        "backend": origin.backend.partition("[")[0],
+        "backend": backend.partition("[")[0],
         "options": dict(row.given) if row else {},
         **origin.model_dump(mode="json", include={"scenario", "device", "versions", "result"}),
         **{key: said[key] for key in ("verdict", "summary", "caveats", "workaround", "notes")},

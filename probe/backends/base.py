@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -16,6 +16,30 @@ from ..models.subject import Call
 
 
 @dataclass(frozen=True)
+class Rewrites:
+    """What a session of onnxruntime is told beside the file. A file that agrees with these may not without them."""
+
+    # A member of GraphOptimizationLevel.
+    optimization: str | None = None
+    disabled_optimizers: Sequence[str] = ()
+
+    @classmethod
+    def among(cls, fields: Mapping[str, Any]) -> Rewrites:
+        return cls(fields.get("optimization"), tuple(fields.get("disabled_optimizers", ())))
+
+    @property
+    def keywords(self) -> dict[str, list[str]]:
+        """For InferenceSession."""
+        return {"disabled_optimizers": list(self.disabled_optimizers)} if self.disabled_optimizers else {}
+
+    @property
+    def in_words(self) -> str:
+        """Empty for the default ones."""
+        level = [f"at {self.optimization}"] * bool(self.optimization)
+        return " and ".join(level + [f"without {', '.join(self.disabled_optimizers)}"] * bool(self.disabled_optimizers))
+
+
+@dataclass(frozen=True)
 class SavedAs:
     """How a backend's file is used. The functions take the lines' variables first, among which is `file`."""
 
@@ -23,8 +47,7 @@ class SavedAs:
     # The file's own arguments for a call of the model.
     feed: Callable[[Any, Call], Call] = lambda it, call: call
     output_names: Callable[[Any], list[str]] = lambda it: []
-    # onnxruntime's, if that is not its default.
-    optimization: str | None = None
+    rewrites: Rewrites = Rewrites()
 
 
 @dataclass

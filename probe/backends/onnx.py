@@ -18,7 +18,7 @@ from ..models.subject import Call, NotAvailableError
 from ..models.tensors import call_tensors, leaves
 from ..source.literals import bracketed, literal
 from . import needs
-from .base import CannotRunError, SavedAs, Task
+from .base import CannotRunError, Rewrites, SavedAs, Task
 from .code import Code, new_file, program_that
 from .export import exporter_call
 from .wrapping import tensors_like, tensors_of, tensors_only
@@ -154,9 +154,9 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
         held = {item.name: given[item.name] for item in it.session.get_inputs()}
         return Call((), {name: torch.view_as_real(item) if item.is_complex() else item for name, item in held.items()})
 
-    code.has_written(SavedAs(Format.ONNX, feed, lambda it: [item.name for item in it.session.get_outputs()], level))
-    disabled = code.options.get("disabled_optimizers")
-    without = f", disabled_optimizers={literal(list(disabled))}" if disabled else ""
+    rewrites = Rewrites(level, tuple(code.options.get("disabled_optimizers", ())))
+    code.has_written(SavedAs(Format.ONNX, feed, lambda it: [item.name for item in it.session.get_outputs()], rewrites))
+    without = "".join(f", {key}={literal(value)}" for key, value in rewrites.keywords.items())
     loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}]{without})"
     code.add(loading, around=_excusing_the_runtimes_limits)
     dtypes = {tensor.dtype for tensor in call_tensors(task.example).values()}

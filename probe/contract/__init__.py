@@ -490,6 +490,8 @@ class Artifact:
     # Why its weights are not those of a trained model, if they are not.
     random_weights: str = ""
     notes: list[str] = field(default_factory=list)
+    # With its options, where a workaround has put one in place of the cell's.
+    backend: str = ""
 
 
 @dataclass(frozen=True)

@@ -79,13 +79,15 @@ class ChangedCell:
         for workaround, _ in applicable(unchanged, names):
             if (lines := workaround.write(unchanged)) and lines.backend:
                 unchanged = dataclasses.replace(unchanged, backend=lines.backend[0])
-        self._inner = strategy_of(unchanged.backend)
+        self._backend, self._inner = unchanged.backend, strategy_of(unchanged.backend)
         self._harmed: Outcome | None = None
 
     def run(self, progress: Progress) -> Outcome:
         strategy = dataclasses.replace(self._inner, capture=self._capture)
         with self._undo:
             outcome = Cell(self._request, strategy, progress, self._copies).run()
+        if outcome.artifact:
+            outcome.artifact.backend = self._backend
         return self._harmed or outcome
 
     def _copies(self, request: CellRequest, adapt: Callable[[Any, Call], list[str]]) -> Copies:

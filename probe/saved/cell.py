@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import devices, files, locations, shortages
+from ..backends.base import Rewrites
 from ..contract import (
     CellRequest,
     Check,
@@ -57,7 +58,7 @@ class LoadCell:
         self._loading: list[str] = []
         self._calling: list[str] = []
         self._asserting: list[str] = []
-        self._optimization: str | None = None
+        self._rewrites = Rewrites()
         self._doing = "does not load"
 
     def run(self) -> Outcome:
@@ -72,6 +73,8 @@ class LoadCell:
         outcome.checks, outcome.repro = self._checks, self._repro()
         if loaded := self._loaded:
             outcome.adaptations += loaded.notes
+            if words := self._rewrites.in_words:
+                outcome.summary += f"; onnxruntime's rewrites are {words}, as when it was saved"
             self._record(Stage.JUDGE, outcome if not outcome.files else None)
             with contextlib.suppress(Exception):
                 outcome.graphs = [loaded.graph()] if loaded.graph else []
@@ -89,9 +92,9 @@ class LoadCell:
         self._kind = format_of(self._path)
         loaders.require(self._kind, request.device)
         calls, about = examples.read(self._path.parent) if source.has_examples else ([], {})
-        self._optimization = about.get("optimization")
+        self._rewrites = Rewrites.among(about)
         imports = loaders.importable(self._kind, self._path)
-        self._loading = lines.loading(self._kind, self._path.name, imports, self._optimization)
+        self._loading = lines.loading(self._kind, self._path.name, imports, self._rewrites)
         self._send("repro", repro=self._repro())
         record(Stage.RUN)
         loaded = self._loaded = self._load()
@@ -110,7 +113,7 @@ class LoadCell:
         return self._compare(loaded, calls)
 
     def _load(self) -> Loaded:
-        return loaders.load(self._kind, self._path, self._request.device, self._optimization)
+        return loaders.load(self._kind, self._path, self._request.device, self._rewrites)
 
     def _compare(self, loaded: Loaded, calls: list[Example]) -> Outcome:
         request, record = self._request, self._record

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -98,10 +99,10 @@ class Keeper:
     def _leave(self, saved_as: SavedAs, evidence: Evidence, copies: Copies) -> tuple[Artifact, list[LeftFile]]:
         kind, program, calls = saved_as.format, next(iter(self._files)), self._examples(evidence)
         imports, notes = self._needs(kind, program)
-        load = lines.loading(kind, program.name, imports, saved_as.optimization)
+        load = lines.loading(kind, program.name, imports, saved_as.rewrites)
         first, written = calls[0], []
         try:
-            written = examples.write(files.new_path(INPUTS).parent, calls, {"optimization": saved_as.optimization})
+            written = examples.write(files.new_path(INPUTS).parent, calls, dataclasses.asdict(saved_as.rewrites))
         except UnwritableError as error:
             notes.append(f"It has no example files, as its call holds {error}, which safetensors cannot.")
         else:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..backends import needs
+from ..backends.base import Rewrites
 from ..contract.backends import Format
 from ..models.subject import Call
 from ..source.literals import bracketed, literal, quoted
@@ -37,13 +38,14 @@ def named_in(path: Path) -> tuple[list[str], list[str]]:
     )
 
 
-def loading(kind: Format, file: str, imports: Sequence[str] = (), optimization: str | None = None) -> list[str]:
+def loading(kind: Format, file: str, imports: Sequence[str], rewrites: Rewrites) -> list[str]:
     """They set `program`. Importing a module is what registers its classes and operators."""
     name = quoted(file)
     if kind is Format.ONNX:
-        level = f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{optimization}"
-        options = ["options = onnxruntime.SessionOptions()", level] if optimization else []
-        arguments = ", ".join([name, *["options"] * bool(options), 'providers=["CPUExecutionProvider"]'])
+        level = f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{rewrites.optimization}"
+        options = ["options = onnxruntime.SessionOptions()", level] if rewrites.optimization else []
+        keywords = [f"{key}={literal(value)}" for key, value in rewrites.keywords.items()]
+        arguments = ", ".join([name, *["options"] * bool(options), 'providers=["CPUExecutionProvider"]', *keywords])
         return ["import onnxruntime", *options, f"program = onnxruntime.InferenceSession({arguments})"]
     lines = ["import torch", *(f"import {module}" for module in imports)]
     if kind is Format.TORCHSCRIPT:

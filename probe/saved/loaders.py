@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from .. import files
 from ..backends import needs, onnx
+from ..backends.base import Rewrites
 from ..backends.export import raising_what_is_logged
 from ..contract import Device, Fault, Graph
 from ..contract.backends import Format
@@ -67,9 +68,9 @@ def importable(kind: Format, path: Path) -> list[str]:
     return found
 
 
-def load(kind: Format, path: Path, device: Device, optimization: str | None) -> Loaded:
+def load(kind: Format, path: Path, device: Device, rewrites: Rewrites) -> Loaded:
     if kind is Format.ONNX:
-        return _onnx(path, device, optimization)
+        return _onnx(path, device, rewrites)
     if kind is Format.TORCHSCRIPT:
         return _torchscript(path, device)
     return _exported(path, device) if kind is Format.EXPORTED else _package(path, device)
@@ -134,15 +135,15 @@ def _require_device(path: Path, saved_for: set[str], device: Device) -> None:
         raise NotAvailableError(f"{path.name} was saved for the device {min(saved_for)}, and not for {device}")
 
 
-def _onnx(path: Path, device: Device, optimization: str | None) -> Loaded:
+def _onnx(path: Path, device: Device, rewrites: Rewrites) -> Loaded:
     runtime = importlib.import_module("onnxruntime")
     options = runtime.SessionOptions()
     onnx.keep_within_the_cell(options)
-    if optimization:
-        options.graph_optimization_level = getattr(runtime.GraphOptimizationLevel, optimization)
+    if rewrites.optimization:
+        options.graph_optimization_level = getattr(runtime.GraphOptimizationLevel, rewrites.optimization)
     providers = [("CUDAExecutionProvider", {"use_tf32": 0})] * (device is Device.CUDA) + [("CPUExecutionProvider", {})]
     path = _with_its_data(path)
-    session = runtime.InferenceSession(str(path), options, providers=providers)
+    session = runtime.InferenceSession(str(path), options, providers=providers, **rewrites.keywords)
     names = [item.name for item in session.get_inputs()]
     in_bfloat16 = any("bfloat16" in item.type for item in [*session.get_inputs(), *session.get_outputs()])
     body = textwrap.indent(onnx.RUN_IN_BFLOAT16 if in_bfloat16 else onnx.RUN, "    ")
@@ -154,7 +155,6 @@ def _onnx(path: Path, device: Device, optimization: str | None) -> Loaded:
 
     loaded = Loaded(run, names, lambda tensors: Call((), dict(zip(names, tensors))))
     loaded.graph = (lambda: read_onnx(str(path))) if importlib.util.find_spec("onnx") else None
-    loaded.notes += [f"onnxruntime's rewrites are at {optimization}, as when it was saved"] * bool(optimization)
     return loaded
 
 

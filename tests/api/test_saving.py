@@ -21,6 +21,7 @@ from canitrace.app.settings import load_settings
 from canitrace.app.store.database import open_database
 from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.uploads import UploadSender
+from tests.support.cases import CASES
 from tests.support.scripts import script
 from tests.support.web import Web, elements_of, text_of
 
@@ -147,6 +148,15 @@ def test_nothing_is_replaced_and_the_same_file_is_no_fault(net):
         saving("net", NET, "net.py/out", **options)
 
 
+@pytest.mark.parametrize("edit", [lambda text: text[:-20], lambda text: text.replace("torch.export.load", "open")])
+def test_a_folder_whose_manifest_was_changed_is_not_called_the_same(net, tmp_path, edit):
+    folder = Path(shutil.copytree(net.saved[0].path.parent, tmp_path / net.saved[0].path.parent.name))
+    manifest = folder / "model.pt2.manifest.json"
+    manifest.write_text(edited := edit(manifest.read_text()))
+    again = saving("net", NET, tmp_path, backends=BACKENDS[:1], scenarios="dynamic")
+    assert (again.answer, again.saved[0].path, manifest.read_text()) == ("not_known", None, edited)
+
+
 def test_a_result_with_no_file_is_run_again_and_so_is_one_whose_file_was_pruned(web):
     Path("relu.py").write_text(script("model = nn.Tanh()"))
     plain = canitrace.check("relu.py", backends="jit_trace").results[0]
@@ -216,6 +226,23 @@ def test_seeded_random_weights_and_a_workaround_are_said_in_the_name_and_the_man
     assert random.startswith("RANDOM WEIGHTS: 2 of its 2 parameters")
     assert workaround.startswith('Made with the workaround "other strictness"')
     assert random in str(report)
+    assert manifest_of(path)["backend"] == "export_strict"
+
+
+def test_a_file_that_needs_rewrites_turned_off_is_made_and_loaded_without_them():
+    text = (CASES / "judge/norm_without_keepdim.py").read_text()
+    report = saving("fused", text, "fused", backends="onnx_legacy", diagnose=True)
+    path, off = report.saved[0].path, ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]
+    manifest, names = manifest_of(path), {}
+    assert (report.results[0].verdict, manifest["verdict"]) == ("wrong", "pass")
+    assert manifest["options"] == {"disabled_optimizers": off}
+    with chdir(path.parent):
+        exec("\n".join(manifest["load"]), names)
+        (eagers,) = load_file("example_outputs.safetensors").values()
+    torch.testing.assert_close(torch.from_numpy(names["outputs"][0]), eagers)
+    (loaded,) = canitrace.check(path).results
+    assert loaded.verdict == "pass"
+    assert loaded.summary.endswith(f"rewrites are without {', '.join(off)}, as when it was saved")
 
 
 def test_a_live_model_with_state_is_saved_as_it_was_before_any_call():

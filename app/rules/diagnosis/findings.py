@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from canitrace.probe.contract import Location, Repro, Verdict
 from canitrace.probe.contract.insights import Divergence, Split
-from canitrace.probe.contract.looks import Layer
+from canitrace.probe.contract.looks import Clues, Layer
 
 
 class Step(BaseModel):
@@ -23,6 +23,7 @@ class Workaround(BaseModel):
     verdict: Verdict = Field(description="Of the cell with these steps, against the unchanged eager model.")
     summary: str
     steps: list[Step]
+    clues: Clues | None = Field(default=None, description="What it was aimed at, if it is no general change.")
 
 
 class Attempt(BaseModel):

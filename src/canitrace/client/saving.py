@@ -1,6 +1,7 @@
 """Writes the files of a job's results into a folder. It replaces nothing, and leaves nothing half written."""
 
 import hashlib
+import json
 import os
 import tempfile
 from collections import Counter
@@ -112,8 +113,17 @@ def _save(result: ResultView, view: ArtifactView, target: Path, fetch: Fetch) ->
 
 def _holds(folder: Path, view: ArtifactView) -> bool:
     paths = {_within(folder, file.name): file for file in view.files}
-    is_whole = all(path.is_file() for path in [*paths, _within(folder, view.manifest_name)])
+    is_whole = all(path.is_file() for path in paths) and _says_the_same(_within(folder, view.manifest_name), view)
     return is_whole and all(digest_of_file(path) == file.sha256 for path, file in paths.items())
+
+
+def _says_the_same(manifest: Path, view: ArtifactView) -> bool:
+    """Another run may have made the same bytes, so only what their holder goes by is compared."""
+    try:
+        found = json.loads(manifest.read_bytes())
+        return all(found[key] == (view.manifest or {})[key] for key in ("warnings", "verdict", "files", "load"))
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _write(path: Path, file: LeftFile, parts: Iterable[bytes]) -> None:
