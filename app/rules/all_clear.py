@@ -161,6 +161,16 @@ def is_no_worse(before: Side | None, after: Side | None, scenario: Scenario, nam
     return Reading(Weight.GAP, difference.reason) if hides else FINE
 
 
+def survives(before: Side | None, after: Side | None, scenario: Scenario, named: bool = True) -> Reading:
+    """For an upgrade. A saved program that works on neither side mostly lacks its inputs or a package of its own."""
+    reading = is_no_worse(before, after, scenario, named)
+    if reading is FINE and before and after and after.loads and as_compared(before, after)[1].verdict not in WORKING:
+        return Reading(
+            Weight.GAP, "The saved file works on neither side, so nothing shows what the upgrade does to it."
+        )
+    return reading
+
+
 def in_lines(gaps: Sequence[Gap], most: int, total: int | None = None) -> list[str]:
     """A line for each model and reason. `total` counts the gaps of which these are the first."""
     shown = alike(gaps)[:most]

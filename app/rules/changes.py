@@ -83,9 +83,11 @@ _TURNS: list[tuple[tuple[Verdict, ...], tuple[Verdict, ...], ChangeKind, str]] =
 ]
 
 
+_TOLD_OF_A_FILE = (ChangeKind.REGRESSED, ChangeKind.REMOVED, ChangeKind.FIXED)
 # In place of the reasons above, by the later side's verdict.
 _OF_A_SAVED_FILE = {
     **dict.fromkeys(_LOUD, "The saved file no longer loads and runs."),
+    **dict.fromkeys(_UNAVAILABLE, "The saved file can no longer be loaded."),
     **dict.fromkeys(_SILENT, "The saved file now gives other values."),
     **dict.fromkeys(WORKING, "The saved file now loads, and gives the right values."),
 }
@@ -111,7 +113,7 @@ def compare(before: Side | None, after: Side | None) -> Difference | None:
         return Difference(ChangeKind.NOT_COMPARABLE, "It was not run on both sides.")
     before, after = as_compared(before, after)
     difference = _compare(before, after)
-    if after.loads and difference and difference.kind in (ChangeKind.REGRESSED, ChangeKind.FIXED):
+    if after.loads and difference and difference.kind in _TOLD_OF_A_FILE:
         return replace(difference, reason=_OF_A_SAVED_FILE.get(after.verdict, difference.reason))
     return difference
 

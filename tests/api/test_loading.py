@@ -14,7 +14,7 @@ import canitrace
 from canitrace.app.errors import BadInputError
 from canitrace.app.services.compare.side_by_side import Scope
 from canitrace.app.settings import load_settings
-from canitrace.client.compare import run_comparison
+from canitrace.client.compare import Questions, run_comparison
 from canitrace.probe.contract.saved import external_data
 from canitrace.probe.saved.formats import NotAProgramError, format_of
 from tests.support.index import site_packages, this_torch_with_helper
@@ -83,6 +83,13 @@ def test_with_nothing_to_compare_a_file_never_passes(folder):
     assert canitrace.check(folder / "net.pt2", backends="export").results[0].verdict == "unavailable"
 
 
+def test_a_projects_backends_and_scenarios_are_not_a_saved_programs(folder, tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.canitrace]\nbackends = ["fx"]\nscenarios = ["dynamic"]\n')
+    monkeypatch.chdir(tmp_path)
+    (result,) = canitrace.check(folder / "net.pt2").results
+    assert (result.backend, result.scenario, result.verdict) == ("load", "default", "unverified")
+
+
 def test_inputs_go_by_name_or_by_number_and_others_are_not_guessed_at(folder, tmp_path):
     arrays = np.ones((2, 3), "float32"), np.zeros((2, 2), "float32")
     np.savez(tmp_path / "numbered.npz", *arrays)
@@ -120,6 +127,6 @@ def test_the_first_environment_that_runs_it_is_the_reference(tmp_path, monkeypat
     assert "output is 3 at [0] (2 of 2 differ), where torch" in triples.summary
     # The regression is run again on its own, and is then still held to the older side.
     scope = Scope(before=pythons[0], after=pythons[1], job=report.job.id)
-    found = run_comparison(load_settings(), scope, False, None, lambda _: None)
+    found, _ = run_comparison(load_settings(), scope, Questions(), None, lambda _: None)
     assert (found.all_clear, found.cells[0].confirmed) == ("no", True)
     assert found.cells[0].reason == "The saved file now gives other values."

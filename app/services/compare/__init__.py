@@ -38,6 +38,7 @@ _Names = dict[int, tuple[str, int]]
 _Asked = tuple[str, int]
 
 
+_FILES_LOAD = " The saved files load, and give the right values."
 DIFFERENCES = tuple(kind for kind in ChangeKind if kind is not ChangeKind.NOT_COMPARABLE)
 EVERYTHING = (*ChangeKind, None)
 
@@ -84,7 +85,7 @@ def of_sides(
         before=_column(both.before),
         after=_column(both.after),
         all_clear=judged.answer,
-        answer=_answer(judged, len(rows) + len(both.without_rows), compared, tally[ChangeKind.REGRESSED], states),
+        answer=_answer(judged, both, compared, tally[ChangeKind.REGRESSED], states),
         blocking=len(judged.against),
         not_known=gaps[:MOST_GAPS],
         not_known_count=len(judged.gaps),
@@ -113,12 +114,17 @@ def _to_run(both: SideBySide, numbers: NumbersOf, paces: list[PaceOf]) -> dict[F
     return counts | {FollowUp.DRIFT: len(numbers.open), FollowUp.BLAME: counts[FollowUp.BLAME] + len(numbers.to_blame)}
 
 
-def _answer(judged: Judgement[_Asked], asked: int, compared: int, regressed: int, states: Counter[Numbers]) -> str:
+def _answer(
+    judged: Judgement[_Asked], both: SideBySide, compared: int, regressed: int, states: Counter[Numbers]
+) -> str:
+    asked = len(both.rows) + len(both.without_rows)
     against, gaps = (sum(what != "drift" for what, _ in each) for each in (judged.against, judged.gaps))
     cells, runs = counted(compared, "cell"), counted(states.total() - states[Numbers.NONE], "run")
     if judged.answer is AllClear.YES:
         numbers = "stay the same" if states[Numbers.SAME] else "were not compared"
-        return f"Yes: nothing gets worse in the {cells} compared. Eager's numbers {numbers}."
+        saved = [row.cell.revision_id in both.saved for row in both.rows]
+        of_eager = f" Eager's numbers {numbers}." * (not all(saved))
+        return f"Yes: nothing gets worse in the {cells} compared.{of_eager}" + _FILES_LOAD * any(saved)
     lost, unknown = against - regressed, states[Numbers.NOT_KNOWN] + states[Numbers.NOT_RUN]
     worse = [f"{regressed:,} regressed"] * bool(regressed) + [f"{lost:,} worked and can no longer be run"] * bool(lost)
     harms = [f"of {cells} compared, {', and '.join(worse)}"] * bool(worse)

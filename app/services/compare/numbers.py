@@ -40,7 +40,7 @@ class NumbersOf:
         self._session, self._both = session, both
         self._rows: defaultdict[Subject, list[Row]] = defaultdict(list)
         # A saved program has no eager.
-        for row in (row for row in both.rows if both.scope.drift and row.cell.backend != "load"):
+        for row in (row for row in both.rows if both.scope.drift and row.cell.revision_id not in both.saved):
             self._rows[Subject(row.cell.revision_id, eager_scenario(row.cell.scenario), row.cell.device)].append(row)
 
     @cached_property

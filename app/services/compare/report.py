@@ -36,13 +36,16 @@ from canitrace.app.services.results import ResultView
 from canitrace.app.services.results.observations import Brief
 from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.causes import CauseNote
-from canitrace.probe.contract import FINDINGS, Verdict
+from canitrace.probe.contract import FINDINGS, Scenario, Verdict
+from canitrace.probe.contract.backends import LOAD
 
 # In each list. The counts are of everything.
 _MOST = 300
 _ANSWER_TONES = {AllClear.YES: "good", AllClear.NO: "bad", AllClear.NOT_KNOWN: "warn"}
 _PACE_TONES = {Pace.SLOWER: "warn", Pace.FASTER: "good"}
-_STILL_LOADS = {Weight.FOR: Label("no worse", "good"), Weight.AGAINST: Label("worse", "bad")}
+_STILL_LOADS = {Weight.FOR: Label("yes", "good"), Weight.AGAINST: Label("no", "bad")}
+# A longer workaround goes to the end, where it does not push the other answers pages away.
+_MOST_LINES = 20
 
 
 class ReportFormat(StrEnum):
@@ -66,6 +69,8 @@ class _Report:
         self._session, self._both = session, both
         self._found: Comparison = compare.of_sides(session, both, (), _MOST)
         self._sides: list[Part] = ["Before", "After"]
+        # The lines of each, with its name.
+        self._long_workarounds: dict[str, str] = {}
 
     def blocks(self) -> Iterator[Block]:
         found = self._found
@@ -84,6 +89,9 @@ class _Report:
         for title, section in sections.items():
             yield Heading(2, [title])
             yield from section()
+        for number, (lines, name) in enumerate(self._long_workarounds.items(), 1):
+            yield Heading(2, [f"Listing {number}: ", Quote(name)])
+            yield Code(lines)
         yield Paragraph([f"Made by canitrace {version('canitrace')} on {now():%Y-%m-%d at %H:%M} UTC."], "muted")
 
     def _what_was_asked(self) -> Iterator[Block]:
@@ -93,7 +101,7 @@ class _Report:
         yield Paragraph(["From ", *_versions(found.before), " to ", *_versions(found.after), "."])
         if rows:
             line = [f"It covers {counted(len(models), 'model')} (", *_some(models), ") with ", *_some(ways), ". "]
-            yield Paragraph([*line, "A cell is one model with one backend, run and compared with eager."], "muted")
+            yield Paragraph([*line, "A cell is one model with one backend, run and checked."], "muted")
         if narrowed := [f"{name}={value}" for name in ("q", "suite") if (value := getattr(scope, name))]:
             yield Paragraph(["It is narrowed to ", *_some(narrowed), "."], "muted")
 
@@ -128,8 +136,8 @@ class _Report:
             what = [f"{cell.reason} {seen}", f" To blame: {cell.blame}." * bool(cell.blame)]
             rows.append([*self._cell(cell), what])
         yield Table(["Model", "Backend", *self._sides, "What happened"], rows)
-        if not is_gone:
-            yield from _diagnoses(views)
+        if not is_gone and (changeable := [view for view in views if view.backend != LOAD]):
+            yield from _diagnoses(changeable, self._long_workarounds)
 
     def _gaps(self) -> Iterator[Block]:
         found = self._found
@@ -146,8 +154,11 @@ class _Report:
     def _numbers(self) -> Iterator[Block]:
         found = self._found
         counts = found.drift_counts
+        if self._both.saved:
+            yield Paragraph(["A saved file has no eager. Its own values are compared in the next section."], "muted")
         if not counts:
-            yield Paragraph(["Eager's numbers were not compared."])
+            only_saved = self._both.saved and self._both.saved == self._both.names.keys()
+            yield from [Paragraph(["Eager's numbers were not compared."])] * (not only_saved)
             return
         words = {
             Numbers.DRIFTED: "drifted",
@@ -178,7 +189,7 @@ class _Report:
         yield from _more(sum(counts.values()))
 
     def _saved_files(self) -> Iterator[Block]:
-        saved = [row for row in self._both.rows if row.cell.backend.partition("[")[0] == "load"]
+        saved = [row for row in self._both.rows if row.cell.revision_id in self._both.saved and _is_a_load(row)]
         if not saved:
             yield Paragraph(["No saved file was checked. Give a .pt2, .pt or .onnx file as a model to check one."])
             return
@@ -186,7 +197,11 @@ class _Report:
         for row, cell in zip(saved, self._cells(saved), strict=False):
             label = _STILL_LOADS.get(self._both.reading_of(row).weight, Label("not known", "warn"))
             detail: Line = [Quote(cell.after.summary)] if cell.after else ["It was not run."]
-            rows.append([[Name(cell.model)], [label], _verdict(cell.before), _verdict(cell.after), detail])
+            sides: list[Line] = [
+                ["the reference"] if seen and seen.side.is_reference else _verdict(brief)
+                for seen, brief in ((row.before, cell.before), (row.after, cell.after))
+            ]
+            rows.append([[Name(way_of(cell.model, cell.scenario, cell.device))], [label], *sides, detail])
         yield Table(["File", "Answer", *self._sides, "After the upgrade"], rows)
         yield from _more(len(saved))
 
@@ -221,13 +236,17 @@ class _Report:
             yield from _more(len(others))
         failing = sum(row.kind is None and bool(row.after and row.after.side.verdict in FINDINGS) for row in both.rows)
         same = f"The same on both sides: {counted(self._found.same, 'cell')}"
-        yield Paragraph([same, f", of which {failing:,} did not work before and still do not" * bool(failing), "."])
+        yield Paragraph([same, f", of which {failing:,} worked on neither" * bool(failing), "."])
 
     def _packages(self) -> Iterator[Block]:
         if packages := self._found.packages:
-            versions = [(each.name, each.before, each.after) for each in packages]
-            rows = [[[Quote(text) if text else "absent"] for text in each] for each in versions]
-            yield Table(["Package", *self._sides], rows)
+            versions = [(each.name, each.before, each.after) for each in packages if each.before and each.after]
+            rows: list[list[Line]] = [[[Quote(text)] for text in each] for each in versions]
+            yield from [Table(["Package", *self._sides], rows)] * bool(rows)
+            new = [f"{each.name} {each.after}" for each in packages if not each.before]
+            gone = [f"{each.name} {each.before}" for each in packages if not each.after]
+            for word, names in (("New:", new), ("Gone:", gone)):
+                yield from [Paragraph([Label(word), " ", *_some(names, _MOST), "."])] * bool(names)
         else:
             yield Paragraph(
                 ["None differ." if self._found.compared else "That is not known until both sides have run."]
@@ -241,8 +260,8 @@ class _Report:
         return [[Name(cell.model)], [Name(cell.how)], _verdict(cell.before), _verdict(cell.after)]
 
 
-def _diagnoses(views: Sequence[ResultView]) -> Iterator[Block]:
-    """Cells with one cause mostly share a workaround, which is then shown once."""
+def _diagnoses(views: Sequence[ResultView], long_ones: dict[str, str]) -> Iterator[Block]:
+    """Cells with one cause mostly share a workaround, which is then shown once. A long one joins `long_ones`."""
     fixes: defaultdict[tuple[tuple[str, str, str], ...], list[str]] = defaultdict(list)
     without: defaultdict[str, list[str]] = defaultdict(list)
     for view in views:
@@ -256,15 +275,24 @@ def _diagnoses(views: Sequence[ResultView]) -> Iterator[Block]:
     if layers := [view.diagnosis.layer for view in views if view.diagnosis and view.diagnosis.layer]:
         titles = list(dict.fromkeys(each.title for each in layers if each.layer))
         yield from [Paragraph([Label("Layer at fault:"), " ", *_some(titles), "."])] * bool(titles)
-    if culprits := list(dict.fromkeys(path for view in views for path in view.culprits)):
+    faults = [fault for view in views if view.diagnosis for fault in view.diagnosis.faults if fault.path]
+    if culprits := list(dict.fromkeys(f"{fault.path} ({fault.class_name})" for fault in faults)):
         yield Paragraph([Label("Submodules at fault:"), " ", *_some(culprits), "."])
     for steps, cells in fixes.items():
         yield Paragraph([Label("Workaround:"), " with these lines, ", *_some(cells), " agreed with eager."])
         for name, lines, caveat in steps:
-            yield Code(lines)
+            if len(lines.splitlines()) > _MOST_LINES:
+                long_ones[lines] = name
+                yield Paragraph([f"See listing {list(long_ones).index(lines) + 1}, at the end."])
+            else:
+                yield Code(lines)
             yield Paragraph([Quote(f"{name}: {caveat}")], "muted")
     for why, cells in without.items():
         yield Paragraph([Label("Workaround:"), f" {why}", *[" for ", *_some(cells)] * (len(cells) < len(views)), "."])
+
+
+def _is_a_load(row: Row) -> bool:
+    return (row.cell.backend, row.cell.scenario) == (LOAD, Scenario.DEFAULT)
 
 
 def _versions(column: ComparedColumn) -> Line:

@@ -11,7 +11,7 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session, aliased
 
 from canitrace.app.errors import NotFoundError, unknown
-from canitrace.app.rules.all_clear import Gap, Reading, is_no_worse
+from canitrace.app.rules.all_clear import Gap, Reading, survives
 from canitrace.app.rules.changes import ChangeKind, Difference, compare_rerun, have_other_references, with_caveats
 from canitrace.app.rules.chunks import in_parts
 from canitrace.app.rules.labels import without_build
@@ -31,7 +31,7 @@ from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.models import Model, Revision
 from canitrace.app.store.tables.results import Latest, Result, Setup
 from canitrace.probe.contract import NO_ANSWER, Device, Scenario
-from canitrace.probe.contract.backends import are_defaults, default_backends
+from canitrace.probe.contract.backends import LOAD, are_defaults, default_backends
 
 
 class Scope(Filters):
@@ -109,9 +109,15 @@ class SideBySide:
         return {revision_id: (name, model_id) for revision_id, name, model_id in named}
 
     @cached_property
+    def saved(self) -> set[int]:
+        """The revisions that are saved programs."""
+        return set(self._session.scalars(self.revisions.where(models.IS_SAVED)))
+
+    @cached_property
     def undiagnosed(self) -> dict[CellKey, int]:
-        """The regressions that lack a diagnosis, with their results."""
-        found = {row.after.result_id: row.cell for row in self.rows if row.kind is ChangeKind.REGRESSED and row.after}
+        """The regressions that lack a diagnosis, with their results. A saved program cannot be changed."""
+        regressed = (row for row in self.rows if row.kind is ChangeKind.REGRESSED and row.cell.backend != LOAD)
+        found = {row.after.result_id: row.cell for row in regressed if row.after}
         for some in in_parts(list(found)):
             for result_id in self._session.scalars(select(Diagnosis.result_id).where(Diagnosis.result_id.in_(some))):
                 del found[result_id]
@@ -143,7 +149,7 @@ class SideBySide:
     def reading_of(self, row: Row) -> Reading:
         named = self.scope.backend is not None or (self._job and not are_defaults(self._job.backends))
         before, after = (each.side if each else None for each in (row.before, row.after))
-        return is_no_worse(before, after, row.cell.scenario, bool(named))
+        return survives(before, after, row.cell.scenario, bool(named))
 
     def blame_for(self, row: Row) -> Blame | None:
         if not (row.before and row.after and row.differs and self.mixed_pairs):
@@ -180,7 +186,7 @@ class SideBySide:
             for row in self._session.execute(ways.where(Latest.revision_id.in_(some)).distinct())
         ]
         as_written = set(self._session.scalars(self.revisions.where(models.IS_AS_WRITTEN)))
-        saved = set(self._session.scalars(self.revisions.where(models.IS_SAVED)))
+        saved = self.saved
         usual = [
             CellKey(revision_id, 0, backend, scope.scenario or Scenario.DEFAULT, scope.device or Device.CPU)
             for revision_id in unrun - {cell.revision_id for cell in elsewhere}

@@ -14,6 +14,7 @@ from canitrace.app.rules.script_forms import is_as_written
 from canitrace.app.rules.specs import Spec, SpecKind, parse_spec
 from canitrace.app.services import environments, suites
 from canitrace.app.services.environments import track_list
+from canitrace.app.services.jobs import job_rows
 from canitrace.app.services.jobs.requests import JobRequest
 from canitrace.app.services.models.requests import ModelRequest
 from canitrace.app.store.tables.environments import Environment, Installation, InstallationState, Pin, Track
@@ -43,7 +44,8 @@ def estimate(session: Session, request: JobRequest) -> Estimate:
     with named_in_a_request():
         usual = [its_own for model in request.models for its_own in _usual_backends(session, model)]
     every_architecture = any(model.suite == suites.EVERY_ARCHITECTURE for model in request.models)
-    backends = {each: set(request.backends or each) for each in usual + [DEFAULT_BACKENDS] * every_architecture}
+    named = list(dict.fromkeys(request.backends or ()))
+    backends = job_rows.backends_for(usual + [DEFAULT_BACKENDS] * every_architecture, named)
     scenarios = len(set(request.scenarios or [Scenario.DEFAULT]))
     chosen = [_environment(session, spec, tracks) for spec in specs.values()]
     needed = (_environment_download(session, *each) for each in zip(specs.values(), chosen, strict=True))

@@ -101,10 +101,18 @@ def _turn_of(environment: Environment) -> int:
     return (major * 1000 + minor) * 1000 + patch
 
 
+def backends_for(usual: Iterable[tuple[str, ...]], named: Sequence[str]) -> dict[tuple[str, ...], Sequence[str]]:
+    """By each model's usual ones. Where saved programs come with other models, those that are named are the others'."""
+    kinds = dict.fromkeys(usual)
+    if (LOAD,) in kinds and len(kinds) > 1 and (others := [name for name in named if name != LOAD]):
+        return {each: each if each == (LOAD,) else others for each in kinds}
+    return {each: named or each for each in kinds}
+
+
 def ways_of_an_architecture(job: Job) -> list[Way]:
-    # Beside the default ones, `as_written` and `load` came with other models of the job's.
-    mixed = len(job.backends) > 1 and are_defaults(job.backends)
-    backends = [name for name in job.backends if not (mixed and name in (AS_WRITTEN, LOAD))]
+    # `load` beside any others, and `as_written` beside the default ones, came with other models of the job's.
+    theirs = () if len(job.backends) == 1 else (AS_WRITTEN, LOAD) if are_defaults(job.backends) else (LOAD,)
+    backends = [name for name in job.backends if name not in theirs]
     return [(backend, Scenario(scenario)) for scenario in job.scenarios for backend in backends]
 
 

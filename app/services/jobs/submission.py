@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from sqlalchemy import exists, select
@@ -53,12 +54,19 @@ class Plan:
     repeats: bool = False
 
     def backends_of(self, draft: Draft) -> Sequence[str]:
-        return self.named_backends or default_backends(draft.source.as_written, draft.source.saved)
+        return self._backends_by_usual[default_backends(draft.source.as_written, draft.source.saved)]
+
+    @cached_property
+    def _backends_by_usual(self) -> dict[tuple[str, ...], Sequence[str]]:
+        usual = [default_backends(draft.source.as_written, draft.source.saved) for draft in self.selection.drafts]
+        return job_rows.backends_for(
+            usual + [DEFAULT_BACKENDS] * self.selection.every_architecture, self.named_backends
+        )
 
     @property
     def backends(self) -> list[str]:
-        its_own = chain.from_iterable(map(self.backends_of, self.selection.drafts))
-        return self.named_backends or ordered(chain(its_own, DEFAULT_BACKENDS * self.selection.every_architecture))
+        every = list(chain.from_iterable(self._backends_by_usual.values()))
+        return list(dict.fromkeys([*self.named_backends, *every])) if self.named_backends else ordered(every)
 
     @property
     def assumed_cells_of_a_column(self) -> int:

@@ -65,8 +65,10 @@ def _run_named(models: list[str], options: Options, settings: Settings, tell: Te
     files = GateFiles(chosen.baseline, updates, *_reports(options), chosen.environment_names)
     requests = model_requests(chosen.models, _model_options(options, files), settings)
     environments = chosen.environments or ["latest" if server else usual_env]
+    # The project's backends and scenarios are for its models, and a saved program can take none of them.
+    ways = named if all(each.program for each in requests) else chosen
     request = _job(
-        options, models=requests, environments=environments, backends=chosen.backends, scenarios=chosen.scenarios
+        options, models=requests, environments=environments, backends=ways.backends, scenarios=ways.scenarios
     )
     gate = Gate(files, backends_named=bool(request.backends))
     return Report(run_check(settings, request, gate, server, tell, _path(options.get("save"))), gate, settings, server)
