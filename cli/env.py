@@ -64,7 +64,7 @@ def add(
 
 @app.command()
 def remove(name: Annotated[str, typer.Argument(help="As `canitrace env list` shows it.")]) -> None:
-    """Remove a column, and delete its files unless another uses them. An adopted interpreter is left as it is."""
+    """Remove a column, and delete its files unless another uses them. A Python of your own is left as it is."""
     settings = load_settings()
     with closing(open_database(settings)) as database:
         with database.write() as session:

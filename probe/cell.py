@@ -228,7 +228,7 @@ class Cell:
             summary, symptom = f"{shortage.what}: {line}", Symptom(SymptomKind.FILLS_THE_GPU, line)
             return wrong or Outcome(shortage.verdict, summary, failure, fault=Fault.MACHINE, symptom=symptom)
         if stage not in _BLAME or is_our_slip(error) or isinstance(error, UnwrittenError):
-            return Outcome(Verdict.ERROR, f"The probe failed: {line}", failure)
+            return Outcome(Verdict.ERROR, f"canitrace failed: {line}", failure)
         if isinstance(error, CannotRunError):
             return Outcome(Verdict.UNVERIFIED, f"captured, but {error}: {line}", failure)
         is_oom = _BLAME[stage] is Verdict.FAIL and shortages.asks_too_much(error)

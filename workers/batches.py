@@ -66,7 +66,7 @@ class BatchRun:
 
     def run(self, environment_failure: Exception | None) -> None:
         if self.claim.losses >= queue.MAX_LOSSES:
-            self._give_up(f"This batch lost its worker {self.claim.losses} times in a row, so it is not run again.")
+            self._give_up(f"This model lost its worker {self.claim.losses} times in a row, so it is not run again.")
         elif environment_failure is not None:
             lacks_build = isinstance(environment_failure, NoSuitableBuildError)
             self._give_up(str(environment_failure), Verdict.UNAVAILABLE if lacks_build else Verdict.ERROR)

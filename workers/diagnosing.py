@@ -121,7 +121,7 @@ class _Diagnosis:
         if is_as_written:
             self._findings.notes.append(
                 "A script's own captures are not changed, so no workaround or culprit is looked for. "
-                "With another backend, as with --backend export, its model is lent and diagnosed like any other."
+                "With another backend, as with --backend export, its model is diagnosed like any other."
             )
         if original.verdict is Verdict.PARTIAL:
             self._examine_breaks(try_changes=not is_as_written)

@@ -19,7 +19,7 @@ WITHOUT_A_FILE = {
     Scenario.GENERATE: "Under generate a program is only one step of a loop, and no file is made of it.",
 }
 _MAKE_NONE = {
-    AS_WRITTEN: "A script's own files are not kept. Lend its model to a backend, as with --backend export.",
+    AS_WRITTEN: "A script's own files are not kept. Name a backend for its model, as with --backend export.",
     LOAD: "load checks a file that you have, and makes none.",
 }
 

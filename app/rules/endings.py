@@ -11,7 +11,7 @@ from canitrace.probe.contract import FINDINGS, NO_ANSWER, Failure, Fault, Outcom
 class Party(Enum):
     MODEL = "The model"
     BACKEND = "The backend"
-    PROBE = "The probe"
+    PROBE = "canitrace"
 
 
 PARTY_OF = {

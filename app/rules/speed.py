@@ -99,7 +99,7 @@ class Speed(BaseModel):
 
 def why_never_timed(backend: str) -> str | None:
     return {
-        AS_WRITTEN: "A script's own captures are not timed. Lend its model to a backend, as with --backend compile.",
+        AS_WRITTEN: "A script's own captures are not timed. Name a backend for it, as with --backend compile.",
         "load": "A saved program has no eager to be timed against.",
     }.get(backend.partition("[")[0])
 

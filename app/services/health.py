@@ -68,7 +68,11 @@ def metrics(session: Session) -> Iterator[Metric]:
 def _queue(session: Session, alive: Sequence[WorkerView]) -> Iterator[Metric]:
     counting = select(Lane.device, Batch.state, func.count()).join(Batch).where(Lane.open, queue.UNFINISHED)
     counts = {(device, state): n for device, state, n in session.execute(counting.group_by(Lane.device, Batch.state))}
-    batches = GaugeMetricFamily("canitrace_batches", "Unfinished batches.", labels=["device", "state"])
+    batches = GaugeMetricFamily(
+        "canitrace_batches",
+        "Unfinished batches, each the cells of one model in one environment.",
+        labels=["device", "state"],
+    )
     for device in Device:
         for state in (BatchState.QUEUED, BatchState.RUNNING):
             batches.add_metric([device.value, state.value], counts.get((device, state), 0))

@@ -154,7 +154,7 @@ class ScriptCell:
         settings = {"guide": real.folder, "uncalled": uncalled, "without_assertions": lenient}
         if evidence.doubts() or not ends_alike(first.ending, real.ending) or not evidence.are_in_step:
             self._standing = self._standing or Outcome(
-                Verdict.UNVERIFIED, "the two runs differ, and the twin did not survive being run again to say why"
+                Verdict.UNVERIFIED, "the two runs differ, and the eager one died when it was run again to say why"
             )
             evidence.follow(self._start(Role.TWIN, **settings))
             for role, variation in self._inquiries(evidence):

@@ -237,7 +237,7 @@ class Borrower:
             return entry.model, entry.calls or entry.earlier, f"the model of {entry.how}, with its call at {entry.line}"
         modules = [entry for entry in self.seen.values() if entry.calls and isinstance(entry.target, torch.nn.Module)]
         if not modules:
-            raise NothingToLendError("the script calls no module and no captured function, so it has no model to lend")
+            raise NothingToLendError("the script calls no module and no captured function, so it has no model to check")
         entry = max(modules, key=lambda entry: sum(item.numel() for item in entry.target.parameters()))
         return entry.model, entry.calls, f"the {type(entry.target).__name__} that is called at {entry.line}"
 

@@ -43,7 +43,7 @@ class Lending:
             outcome = replace(excuse, repro=outcome.repro)
         if taken := lender.get("taken"):
             others = len(lender["calls"]) - 1
-            taken = f"lent by the script: {taken}" + f", and {others} later call{'s' * (others != 1)}" * bool(others)
+            taken = f"taken from the script: {taken}" + f", and {others} later call{'s' * (others != 1)}" * bool(others)
             outcome.adaptations = list(dict.fromkeys([taken, *outcome.adaptations]))
         outcome.repro = self._carried(outcome.repro)
         return outcome

@@ -39,14 +39,14 @@ _SETS_A_VARIABLE = re.compile(
 
 class Role(enum.Enum):
     REAL = "the real run"
-    TWIN = "the twin"
+    TWIN = "the eager run"
     # A twin that calls each model on its example before it is captured. Only its errors count.
-    REHEARSAL = "the rehearsal"
+    REHEARSAL = "the eager run that tries each example"
     # Twins that differ in one way, to learn whether eager's values could have differed as well.
-    LATE = "the twin with another clock"
-    RESEEDED = "the twin with other draws"
-    DISTURBED = "the twin with other rounding"
-    WIDENED = "the twin that computes in fp64"
+    LATE = "the eager run with another clock"
+    RESEEDED = "the eager run with other draws"
+    DISTURBED = "the eager run with other rounding"
+    WIDENED = "the eager run in fp64"
 
 
 @dataclass(frozen=True)

@@ -28,4 +28,4 @@ def run(request: CellRequest, progress: Progress) -> Outcome:
             return Outcome(Verdict.ERROR, f"{shortage.what}: {headline(failure)}", failure, fault=Fault.MACHINE)
         if stages.stage in (Stage.LOAD, Stage.EAGER) and not is_our_slip(error):
             return Outcome(Verdict.BROKEN, headline(failure), failure)
-        return Outcome(Verdict.ERROR, f"The probe failed: {headline(failure)}", failure)
+        return Outcome(Verdict.ERROR, f"canitrace failed: {headline(failure)}", failure)

@@ -85,7 +85,7 @@ def _save_cargo(copies: Carrying, stages: Record, path: Path) -> list[str]:
     stages(Stage.JUDGE)
     torch.save(gather(made, copies, is_lazy), path)
     lenders = [vars(each) for each in made.modules if str(vars(each).get("__file__")).endswith(LENDER)]
-    return [f"A script lends its first model, and not that of {how}." for it in lenders for how in it["unlent"]]
+    return [f"Only a script's first model is compared, not that of {how}." for it in lenders for how in it["unlent"]]
 
 
 def _parameters(made: Copy) -> set[str]:

@@ -254,7 +254,7 @@ def _serve_cell(channel: Channel, request: CellRequest, warm: bool) -> None:
 def _our_failure(error: BaseException) -> Outcome:
     failure = Failure(Stage.JUDGE, type(error).__name__, text_of(error), traceback=trace_of(error))
     shortage = shortage_behind(error)
-    summary = f"{shortage.what if shortage else 'The probe failed'}: {failure.type}: {failure.message}"
+    summary = f"{shortage.what if shortage else 'canitrace failed'}: {failure.type}: {failure.message}"
     return Outcome(Verdict.ERROR, summary, failure, fault=Fault.MACHINE if shortage else Fault.CANITRACE)
 
 

@@ -178,7 +178,7 @@ class LoadCell:
         if shortage:
             return Outcome(shortage.verdict, f"{shortage.what}: {line}", failure, fault=Fault.MACHINE)
         if stage is not Stage.RUN or is_our_slip(error):
-            return Outcome(Verdict.ERROR, f"The probe failed: {line}", failure)
+            return Outcome(Verdict.ERROR, f"canitrace failed: {line}", failure)
         if self._request.device is Device.CPU and "CUDA" in failure.message and not self._loaded:
             return Outcome(Verdict.UNAVAILABLE, f"{self._path.name} was saved for a GPU: {line}", fault=Fault.MODEL)
         return Outcome(Verdict.FAIL, f"{self._doing}: {line}", failure, symptom=Symptom(SymptomKind.RAISES, line))

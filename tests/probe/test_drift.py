@@ -162,4 +162,4 @@ def test_a_script_as_written_lends_its_first_model_and_says_so_of_the_others(ben
     """
     found = drift_of(bench, script, as_written=True)
     assert (found.state, found.drift.calls, found.drift.mismatch) == ("not_known", 4, None)
-    assert found.summary == "A script lends its first model, and not that of torch.compile at line 10."
+    assert found.summary == "Only a script's first model is compared, not that of torch.compile at line 10."

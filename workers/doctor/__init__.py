@@ -1,4 +1,4 @@
-"""Finds out whether this machine can do a worker's work, by doing a little of it. docs/doctor.md lists the checks."""
+"""Finds out whether this machine can do a worker's work, by doing a little of it."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -67,7 +67,7 @@ class Intake:
             elif event["event"] in ("graph", "oversize"):
                 self._add_graph(event)
         except (KeyError, ValueError, RecursionError) as error:
-            summary = one_line(f"The probe sent an answer that cannot be read: {error}")
+            summary = one_line(f"The cell's process sent an answer that cannot be read: {error}")
             self.outcome = Outcome(Verdict.ERROR, summary)
 
     def _start_outcome(self, event: Event) -> Outcome:

@@ -179,8 +179,8 @@ class ProbeProcess:
                 return event
             if event:
                 last_line = self.take_log().strip().rpartition("\n")[2]
-                raise ProbeStartError(one_line(f"The probe could not start in this environment: {last_line}"))
-        raise ProbeStartError(f"The probe did not start within {seconds:g} s.")
+                raise ProbeStartError(one_line(f"canitrace could not start in this environment: {last_line}"))
+        raise ProbeStartError(f"canitrace did not start in this environment within {seconds:g} s.")
 
     def wait_until_ready(self, should_stop: Callable[[], bool]) -> None:
         if not self._ready:

@@ -28,7 +28,7 @@ def check_environments(settings: Settings, actor: Actor, specs: Sequence[str]) -
     actor.require(Role.SUBMITTER, "submit a job")
     for spec in map(parse_spec, specs):
         if spec.interpreter:
-            actor.require(Role.ADMIN, "adopt an interpreter")
+            actor.require(Role.ADMIN, "use a Python by its path")
         check_packages(settings, actor, spec.packages)
 
 

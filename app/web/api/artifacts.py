@@ -22,7 +22,7 @@ router = APIRouter(prefix="/results", tags=["results"])
 _BYTES = "application/octet-stream"
 
 
-@router.get("/{result_id}/artifact", summary="The file that a result has judged", **as_file(_BYTES))
+@router.get("/{result_id}/artifact", summary="The file that a result has checked", **as_file(_BYTES))
 def get_artifact(
     result_id: Id,
     actor: Reader,

@@ -104,7 +104,7 @@ def _next_steps(results: Sequence[ResultView], server: str | None) -> Iterator[s
         if short := next((each for each in findings if not why_not_shrunk(each.verdict, each.backend)), None):
             yield f"`canitrace shrink {short.id}{there}` cuts it down to a few lines."
         if {result.backend for result in results} == backends == {AS_WRITTEN}:
-            yield "To see what would work, lend the script's model to another backend, as with --backend export."
+            yield "To see what would work, try the script's model on another backend, as with --backend export."
     if passed := next((result for result in results if result.verdict is Verdict.PASS and result.graphs), None):
         yield f"The first pass is result {passed.id}. {_where_its_operators_are(passed, server)}"
 

@@ -133,7 +133,7 @@ def _write(path: Path, file: LeftFile, parts: Iterable[bytes]) -> None:
             digest.update(part)
             written.write(part)
     if digest.hexdigest() != file.sha256:
-        raise UnavailableError(f"What arrived of {file.name} is not the file that was judged.")
+        raise UnavailableError(f"What arrived of {file.name} is not the file that was checked.")
 
 
 def _within(folder: Path, name: str) -> Path:

@@ -58,7 +58,7 @@ def test_a_public_dashboard_can_be_read_by_anyone_but_not_changed(web, settings)
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"environments": [sys.executable]}, "adopt an interpreter"),
+        ({"environments": [sys.executable]}, "use a Python by its path"),
         ({"environments": ["torch==2.8.0,requests==2.0"]}, "install requests"),
         ({"models": [{**script(), "requirements": ["Requests"]}]}, "install requests"),
         (
