@@ -6,6 +6,8 @@ Run it with the interpreter of the environment to measure:
 
 With no names it takes every type, and the `popular` suite. Each gets a forked process with one thread. With --results,
 a later run goes on from where the last one stopped.
+
+It installs nothing, so give ENV timm and torchaudio, which some types need.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""What an `as_written` cell costs beside its two runs made by hand, and its memory as the calls grow in number."""
+"""What an `as_written` cell costs beside its two runs made by hand, and its memory as the calls grow in number.
+
+The cell runs in a warm probe. By hand, most of a short script's time is importing torch, which that probe has done.
+"""
 
 import argparse
 import contextlib

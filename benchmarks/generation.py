@@ -3,6 +3,8 @@
     .venv/bin/python -m benchmarks.generation [TYPE:HEAD...] [--python ENV/bin/python] [--results FILE]
 
 The cells go through the real supervisor, sandbox and judge. A repro runs under plain Python, with no canitrace.
+
+Those are the 18 that have a head to generate with, and five of speech, or of images and text, which are given one.
 """
 
 import subprocess

@@ -1,6 +1,8 @@
 """How many copies of a model a cell holds at its peak, and whether it falls back when fp64 does not fit or run.
 
 python -m benchmarks.judge_memory [--megabytes 200]
+
+The peak is the kernel's high-water mark, less that of the same cell on a 4 MiB model.
 """
 
 import argparse

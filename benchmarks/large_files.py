@@ -1,6 +1,8 @@
 """Peak memory for a project with a 400 MB checkpoint, and for a 1 GB program that is saved, here and on a server.
 
 Name `checkpoint` or `saved` to run only that part.
+
+The checkpoint's script reads it whole and checks its SHA-256. The cell's own memory is left out.
 """
 
 import hashlib

@@ -6,6 +6,8 @@ Run it with an interpreter that has the library, and `src` on its path:
 
 With no names it takes the library's suite, or with --all every name that canitrace ships. Each gets a forked process
 with one thread. With --results, a later run goes on from where the last one stopped.
+
+A model counts if it runs on both of its calls, its outputs are finite, and the example's are not empty.
 """
 
 import argparse

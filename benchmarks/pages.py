@@ -2,6 +2,8 @@
 
 The first run makes up the data, which takes some minutes and about 5 GB, and keeps it in the temporary folder
 until the schema changes.
+
+Each figure is the median of seven requests. 100,000 of the results are in the matrix.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""How long the Python API takes: its import, a first check of a small model, and later ones of other weights."""
+"""How long the Python API takes: its import, a first check of a small model, and later ones of other weights.
+
+The model has two layers, and new weights at each call. Later checks are the median of five.
+"""
 
 import os
 import statistics

@@ -1,4 +1,7 @@
-"""How soon `serve` answers, a repeated `check` ends, and a warm server gives a small script's results."""
+"""How soon `serve` answers, a repeated `check` ends, and a warm server gives a small script's results.
+
+Each figure is the median of five, with the environment built and one small script.
+"""
 
 import argparse
 import statistics

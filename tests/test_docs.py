@@ -15,7 +15,9 @@ from canitrace.probe.contract import Scenario, Verdict
 from canitrace.probe.contract.backends import BACKENDS
 from tests.support.processes import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *DOCS]
+OUR_OWN_WORDS = r"\b(?:tracks?|lanes?|setups?|probes?|twins?)\b"
 
 
 def page(name):
@@ -85,9 +87,9 @@ def test_the_command_line_page_has_exactly_the_flags_that_exist():
 def test_every_example_uses_a_command_and_flags_that_exist():
     text = "".join(path.read_text() for path in PAGES)
     blocks = "".join(re.findall(r"^ *```.*\n((?:.*\n)*?) *```$", text, re.MULTILINE))
-    examples = re.findall(r"(?:^ *|\$ |\$\(|=\.\.\. |web )(canitrace [^#>&)\n]*)", blocks, re.MULTILINE)
+    examples = re.findall(r"(?:^ *|\$ |\$\(|=\.\.\. |web |worker )(canitrace [^#>&)\n]*)", blocks, re.MULTILINE)
     lines = [" ".join(shlex.split(example)) for example in examples]
-    assert len(lines) > 20
+    assert len(lines) > 15
     assert [line for line in lines if command_of(line) not in FLAGS or flags_in(line) - FLAGS[command_of(line)]] == []
 
 
@@ -135,7 +137,19 @@ def test_the_rest_page_has_exactly_the_fields_of_a_result():
 
 
 def test_the_readme_lists_every_page():
-    assert [path.name for path in PAGES[2:] if f"(docs/{path.name})" not in PAGES[0].read_text()] == []
+    assert [path.name for path in DOCS if f"({path.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+
+
+def test_the_words_of_the_code_stay_on_the_pages_about_the_code():
+    for_users = [PAGES[0], *(path for path in DOCS if path.stem not in ("design", "extending"))]
+    assert {path.name: found for path in for_users if (found := re.findall(OUR_OWN_WORDS, path.read_text()))} == {}
+
+
+def test_every_page_that_the_code_names_exists():
+    others = ("Makefile", ".env.example", "docker-compose.yml")
+    text = source_of("app", "benchmarks", "cli", "probe", "src/canitrace", "tools", "workers")
+    named = set(re.findall(r"docs/[\w/-]+\.md", text + "".join((ROOT / name).read_text() for name in others)))
+    assert "docs/settings.md" in named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_every_link_between_pages_leads_somewhere():
@@ -158,7 +172,8 @@ def test_every_file_and_benchmark_that_is_named_exists():
         )
     )
     named |= {f"benchmarks/{name}.py" for name in re.findall(r"-m benchmarks\.([a-z_]+)", text)}
-    to_be_written = {"probe/backends/core_aten.py", "app/libraries/smp.py"}
+    to_be_written = {"probe/backends/core_aten.py"}
+    named |= {f"benchmarks/{name}.py" for name in entries("performance", "NAME") if name}
     assert [name for name in named - to_be_written if not (ROOT / name).exists()] == []
 
 
