@@ -51,6 +51,7 @@ class Settings(BaseSettings):
 
     environments_dir: Path | None = None
     disk_budget_gb: float = Field(default=60, gt=0)
+    kernel_cache: bool = True
     allow_source_builds: bool = False
     torch_index: str | None = None
 

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from . import kernels
 from .contract import ModelKind, ModelSource
 from .contract.backends import AS_WRITTEN, runnable
 
@@ -128,6 +129,7 @@ def _first_captures(torch: Any) -> None:
 
 
 def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
+    kernels.use_workers_cache(Path(folder).parent)
     runs_as_written = model.as_written or AS_WRITTEN in backends
     if AS_WRITTEN in backends:
         with _optional():

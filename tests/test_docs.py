@@ -68,7 +68,7 @@ def test_the_settings_page_has_exactly_the_settings_that_exist():
 def test_the_settings_page_gives_the_real_defaults():
     given = {name.strip("`"): default.strip("`").replace(",", "") for name, default, _ in rows("settings", "Variable")}
     simple = {
-        f"CANITRACE_{name.upper()}": "off" if field.default is False else str(field.default)
+        f"CANITRACE_{name.upper()}": {"False": "off", "True": "on"}.get(str(field.default), str(field.default))
         for name, field in Settings.model_fields.items()
         if isinstance(field.default, int | float | str)
     }

@@ -39,6 +39,7 @@ from canitrace.workers.drifting import compare_numbers
 from canitrace.workers.environments import NoSuitableBuildError, NotBuiltError
 from canitrace.workers.interpreter import Contents, Interpreter, Wanted
 from canitrace.workers.keeping import Keeping
+from canitrace.workers.kernels.cache import KernelCache
 from canitrace.workers.probing.batch import BatchPlan, CellRun
 from canitrace.workers.probing.launching import ProbeSpec
 from canitrace.workers.probing.limits import Limits
@@ -128,7 +129,9 @@ class BatchRun:
         backends = list(dict.fromkeys(backends))
         withheld = self._could_leak(model, backends)
         files = large_files.gather(context.database, context.settings, model.outside, withheld, self._stopped)
-        plan = BatchPlan(model.source, model.files, backends, self._lane.device, self._limits, repositories, files)
+        kernels = KernelCache.of(context.settings) if context.settings.kernel_cache else None
+        device = self._lane.device
+        plan = BatchPlan(model.source, model.files, backends, device, self._limits, repositories, files, kernels)
         with (
             context.environments.use(wanted or wanted_by(self._lane)) as interpreter,
             closing(CellRunner(context.pool, self._spec(interpreter, tenant), plan, cold, self._stopped)) as runner,

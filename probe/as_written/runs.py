@@ -29,6 +29,7 @@ from ..contract import CellRequest, Stage
 from ..contract.looks import Look
 from ..forking import end_descendants, fork
 from ..importing import when_imported
+from ..kernels import use_workers_cache
 from ..models.project import enter_project, own_sources
 
 _SETS_A_VARIABLE = re.compile(
@@ -126,7 +127,9 @@ def _in_new_interpreter(run: Run, stages: int) -> None:
 
 def resume(stages: int, file: str) -> None:
     os.set_inheritable(stages, False)
-    run_script(pickle.loads(Path(file).read_bytes()), stages)
+    run = pickle.loads(Path(file).read_bytes())
+    use_workers_cache(Path(run.request.scratch))
+    run_script(run, stages)
 
 
 def run_script(run: Run, stages: int) -> None:

@@ -17,7 +17,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import torch
+
+from .. import kernels
 from ..contract import Fault
+from ..contract.kernels import RECALL, REMEMBER
 from ..models.subject import NotAvailableError
 from .code import Code
 from .needs import feature
@@ -28,14 +32,19 @@ FEW_OPERATORS = 30
 
 
 class InstructionSets:
-    """inductor compiles a test program for each vector instruction set. The first batch tells the later ones."""
+    """inductor compiles a test program for each vector instruction set. The first batch tells the later ones.
+
+    It tells those of later probes through the worker's cache of kernels.
+    """
 
     def __init__(self) -> None:
         self._shared = mmap.mmap(-1, _ROOM)
 
     def check(self) -> None:
+        folders = [str(Path(torch.__file__).with_name(name)) for name in ("include", "lib")]
+        known = self._shared[:].rstrip(b"\0") or kernels.ask(ask=RECALL, folders=folders) or b""
         try:
-            answers = json.loads(self._shared[:].rstrip(b"\0"))
+            answers = json.loads(known)
         except ValueError:
             answers = {}
         kind = feature("torch._inductor.cpu_vec_isa", "VecISA")
@@ -51,7 +60,10 @@ class InstructionSets:
         with mock.patch.object(kind, "check_build", remembered):
             feature("torch._inductor.cpu_vec_isa", "pick_vec_isa")()
         # A failure may have been the machine's, such as a full disk, so it is tried again.
-        self._shared[:] = json.dumps({key: True for key in answers if answers[key]}).encode().ljust(_ROOM, b"\0")
+        working = json.dumps({key: True for key in answers if answers[key]})
+        self._shared[:] = working.encode().ljust(_ROOM, b"\0")
+        if working.encode() != known:
+            kernels.ask(ask=REMEMBER, folders=folders, answers=working)
 
     def close(self) -> None:
         """Call before any user code runs, which could otherwise write to what other batches read."""
@@ -66,7 +78,9 @@ def set_fallback_random(code: Code) -> None:
 
 
 def without_precompiled_headers() -> None:
-    """A cell's compiler cache starts empty, so for a small graph a header would be built for one or two uses."""
+    """Unless the worker keeps them, a small graph's header would be built for one or two uses."""
+    if kernels.is_served():
+        return
     config = importlib.import_module("torch._inductor.config")
     for holder, name in (
         (config, "cpp_cache_precompile_headers"),

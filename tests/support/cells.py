@@ -1,5 +1,6 @@
 """Runs single cells through the real supervisor and probe, with no database or queue."""
 
+import dataclasses
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from canitrace.app.settings import Settings
 from canitrace.probe.contract import Device, ModelKind, ModelSource, Scenario
 from canitrace.workers import machine
 from canitrace.workers.interpreter import Interpreter
+from canitrace.workers.kernels.cache import KernelCache
 from canitrace.workers.probing.batch import AS_IT_IS, BatchPlan
 from canitrace.workers.probing.launching import ProbeSpec
 from canitrace.workers.probing.limits import Limits
@@ -33,6 +35,7 @@ class CellBench:
         hub_cache=None,
         max_graph_bytes=64 << 20,
         overlay=None,
+        keeps_kernels=True,
     ):
         self.python = Path(python)
         self.release = release
@@ -49,6 +52,7 @@ class CellBench:
             max_graph_bytes=max_graph_bytes,
             gpu=next(iter(machine.gpus()), None),
         )
+        self.kernels = KernelCache.of(Settings(home=home)) if keeps_kernels else None
         self.pool = ProbePool(max_idle=1)
         self._runner = self._runner_key = None
 
@@ -70,10 +74,11 @@ class CellBench:
     ):
         """`model` is a script's text, bytes or path, or a ModelSource. Cells of one model in a row share a batch."""
         model, files = source_and_files(model, files)
-        key = (model, files, device, timeout, memory_mb, cold, repositories)
+        key = (model, files, device, timeout, memory_mb, cold, repositories, self.spec, self.kernels)
         if key != self._runner_key:
             self._end_batch()
             plan = BatchPlan(model, files, [backend], Device(device), Limits(timeout, memory_mb << 20), repositories)
+            plan = dataclasses.replace(plan, kernels=self.kernels)
             self._runner, self._runner_key = CellRunner(self.pool, self.spec, plan, cold, lambda: False), key
         cell = backend, Scenario(scenario)
         if as_a_step or variation:

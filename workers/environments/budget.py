@@ -9,6 +9,7 @@ from pathlib import Path
 from canitrace.app.errors import UnavailableError
 from canitrace.app.rules.text import readable_size
 from canitrace.workers.environments.folders import Folders, Plan, disk_usage, files_under
+from canitrace.workers.kernels.cache import KernelCache
 
 # Bytes on disk per byte of wheel: torch's CUDA wheels roughly double when they are unpacked.
 _UNPACKING = 2.0
@@ -18,7 +19,8 @@ _ABANDONED_SECONDS = 3600
 
 
 class Budget:
-    def __init__(self, folders: Folders, limit_bytes: float, own_cache: Path | None) -> None:
+    def __init__(self, folders: Folders, limit_bytes: float, own_cache: Path | None, kernels: KernelCache) -> None:
+        self._kernels = kernels
         self._folders = folders
         self._limit_bytes = limit_bytes
         self._own_cache = own_cache
@@ -35,6 +37,8 @@ class Budget:
     def make_room_for(self, plan: Plan, keep: Collection[str]) -> None:
         """The budget gives way to environments that are in use; the disk cannot."""
         candidates = self._least_recently_used(keep)
+        if self._needed(plan) + _RESERVE_BYTES > self._free():
+            self._kernels.trim(0)
         shortfall = self._needed(plan) + _RESERVE_BYTES - self._free()
         within_reach = shortfall <= 0 or shortfall <= self._used()
         while within_reach and candidates and not self._has_room_for(plan):
@@ -53,6 +57,9 @@ class Budget:
             self.sweep_cache()
         while candidates and self._used() > self._limit_bytes:
             self.evict(candidates.pop(0))
+
+    def leave_the_rest_to_kernels(self) -> None:
+        self._kernels.make_way_for(self._used())
 
     def evict(self, name: str) -> None:
         if self._folders.delete_if_idle(name):

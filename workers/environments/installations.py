@@ -25,6 +25,7 @@ from canitrace.workers.environments.extras import write_private_wheel
 from canitrace.workers.environments.folders import PLATFORM, Folders, Marker, Plan, disk_usage
 from canitrace.workers.environments.pinning import build_options, python_request
 from canitrace.workers.environments.progress import Progress, forget_missing
+from canitrace.workers.kernels.cache import KernelCache
 
 _BYTECODE_SCRIPT = Path(__file__).with_name("bytecode_script.py")
 _MAX_COMPILERS = 8
@@ -120,7 +121,7 @@ class Stock:
         self._commands = uv.commands
         self._folders = folders
         self._installer = Installer(uv, database, folders, source_builds=settings.allow_source_builds)
-        self._budget = Budget(folders, settings.disk_budget_gb * 1e9, uv.own_cache)
+        self._budget = Budget(folders, settings.disk_budget_gb * 1e9, uv.own_cache, KernelCache.of(settings))
 
     def add(self, plan: Plan, layers: Layers, progress: Progress, may_evict: bool) -> bool:
         name, keep = plan.folder_name, [each.folder_name for each in layers.plans]
@@ -145,6 +146,7 @@ class Stock:
             if may_evict:
                 with self._evictions_recorded():
                     self._budget.trim(keep)
+            self._budget.leave_the_rest_to_kernels()
         return True
 
     def tidy(self) -> None:
@@ -173,6 +175,8 @@ class Stock:
                 self._budget.evict(name)
             elif self._folders.marker(name) is None:
                 self._folders.delete_if_idle(name)
+        if removed:
+            self._budget.leave_the_rest_to_kernels()
 
     @contextmanager
     def _evictions_recorded(self) -> Iterator[None]:

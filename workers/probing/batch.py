@@ -26,6 +26,8 @@ from canitrace.probe.contract import (
     Verdict,
 )
 from canitrace.probe.contract.insights import Insight
+from canitrace.workers.kernels.cache import KernelCache
+from canitrace.workers.kernels.serving import serving
 from canitrace.workers.probing.holding import Holding
 from canitrace.workers.probing.intake import Intake
 from canitrace.workers.probing.limits import POLL_SECONDS, Limits, Watch
@@ -48,6 +50,7 @@ class BatchPlan:
     # Those that a script declares, and those that an `auto_map` takes code from.
     repositories: Sequence[Pinned] = ()
     outside: OutsideFiles = field(default_factory=OutsideFiles)
+    kernels: KernelCache | None = None
 
 
 @dataclass(frozen=True)
@@ -117,8 +120,14 @@ class BatchProcess:
             keep=variation.keep,
             held_to=variation.held_to,
         )
-        with plan.outside.lay_out(probe.scratch, probe.spec) as stand_ins:
-            watch, intake, started = Watch(probe, limits), Intake(probe.spec.max_graph_bytes), time.monotonic()
+        # A capture is timed from empty caches.
+        kernels = None if variation.experiment.measure else plan.kernels
+        with (
+            plan.outside.lay_out(probe.scratch, probe.spec) as stand_ins,
+            serving(kernels, probe.spec, probe.scratch.path) as compilers,
+        ):
+            watch = Watch(probe, limits, compilers)
+            intake, started = Intake(probe.spec.max_graph_bytes), time.monotonic()
             probe.send("run", request=request)
             ending = self._follow(watch, intake)
             lacked = stand_ins.read()
@@ -162,10 +171,10 @@ class BatchProcess:
         self.probe.wait_until_ready(self._should_stop)
         if not self._open:
             self._lay_out({})
-            self.probe.send(
-                "open", model=self._plan.model, folder=self.probe.model_folder, backends=self._plan.backends
-            )
-            self.probe.expect("opened", START_SECONDS, self._should_stop)
+            probe, plan = self.probe, self._plan
+            with serving(plan.kernels, probe.spec, probe.scratch.path, before_any_script=True):
+                probe.send("open", model=plan.model, folder=probe.model_folder, backends=plan.backends)
+                probe.expect("opened", START_SECONDS, self._should_stop)
             self._open = True
 
     def _lay_out(self, more_files: Mapping[str, bytes]) -> None:

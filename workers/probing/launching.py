@@ -66,16 +66,14 @@ def command_for(spec: ProbeSpec, scratch: Path, events_fd: int, warm: bool) -> t
     driver = cuda_driver.driver().libraries if spec.gpu else {}
     toolkit = cuda_driver.toolkit() if spec.gpu else None
     if spec.sandbox:
-        shown = [*interpreter.read_paths, machine.PROBE_FOLDER, spec.hub_cache]
-        shown += [interpreter.overlay] if interpreter.overlay else []
-        shown += [compiler.path.resolve().parents[1], compiler.path] if (compiler := machine.compiler()) else []
+        shown = [*shown_to(spec), machine.PROBE_FOLDER, spec.hub_cache]
         shown += cuda_driver.toolkit_folders(toolkit) if toolkit else []
         files = {spec.view_of_file(file): file.path for file in spec.files}
         command = spec.sandbox.wrap(command, scratch, shown, gpu=spec.gpu is not None, driver=driver, files=files)
     elif spec.files:
         kept = {str(Path(file.path).parent) for file in spec.files}
         command = [sys.executable, "-I", "-S", landlock_script.__file__, str(scratch), *kept, "--", *command]
-    variables = _variables(spec, spec.view_of(scratch)) | ({"CUDA_HOME": str(toolkit)} if toolkit else {})
+    variables = variables_of(spec, spec.view_of(scratch)) | ({"CUDA_HOME": str(toolkit)} if toolkit else {})
     if driver:
         folder = DRIVER if spec.sandbox else _folder_of_links(driver, spec.scratch_parent.with_name("drivers"))
         variables |= dict.fromkeys(_FIND_THE_DRIVER, str(folder))
@@ -92,7 +90,14 @@ def _folder_of_links(files: dict[str, Path], parent: Path) -> Path:
     return folder
 
 
-def _variables(spec: ProbeSpec, root: Path) -> dict[str, str]:
+def shown_to(spec: ProbeSpec) -> list[Path]:
+    """Its environment and its compiler."""
+    interpreter, compiler = spec.interpreter, machine.compiler()
+    shown = [*interpreter.read_paths, *([interpreter.overlay] if interpreter.overlay else [])]
+    return shown + ([compiler.path.resolve().parents[1], compiler.path] if compiler else [])
+
+
+def variables_of(spec: ProbeSpec, root: Path) -> dict[str, str]:
     compiler = machine.compiler()
     variables = {
         "PATH": f"{spec.interpreter.python.parent}:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",

@@ -6,6 +6,7 @@ import shutil
 import signal
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import psutil
@@ -46,7 +47,9 @@ class Limits:
 class Watch:
     """Make it just before the cell starts: whatever runs under the probe after that belongs to the cell."""
 
-    def __init__(self, probe: ProbeProcess, limits: Limits) -> None:
+    def __init__(self, probe: ProbeProcess, limits: Limits, compilers: Callable[[], set[psutil.Process]]) -> None:
+        # The worker runs these for the cell, and they count as its own.
+        self._compilers = compilers
         self._probe = probe
         self._limits = limits
         self._before = probe.descendants()
@@ -111,7 +114,7 @@ class Watch:
         return free
 
     def _list_members(self) -> None:
-        self._members = self._probe.descendants() - self._before
+        self._members = (self._probe.descendants() - self._before) | self._compilers()
         self._listed_at = time.monotonic()
 
     def _over_memory(self) -> bool:

@@ -161,8 +161,10 @@ class CellRunner:
 
     def _run_cold(self, backend: str, scenario: Scenario, variation: Variation) -> CellRun:
         probe = ProbeProcess(self._spec, warm=False)
+        # It is what confirms a regression or a crash, so it compiles everything itself.
+        plan = dataclasses.replace(self._plan, kernels=None)
         try:
-            return BatchProcess(probe, self._plan, self._should_stop).run(backend, scenario, variation)
+            return BatchProcess(probe, plan, self._should_stop).run(backend, scenario, variation)
         finally:
             probe.close()
 

@@ -1,7 +1,10 @@
+import io
+
 import pytest
 
 from canitrace.app.errors import UnavailableError
 from canitrace.workers.environments.folders import disk_usage
+from canitrace.workers.kernels.cache import KernelCache
 
 MB = 10**6
 
@@ -35,6 +38,16 @@ def test_one_that_is_in_use_stays_and_the_budget_gives_way(machine):
     with machine.environments.use(first), machine.environments.use(second):
         machine.restarted().built("2.8.3")
     assert built_ones(machine) == [1, 2, 3]
+
+
+def test_compiled_kernels_get_what_the_environments_leave_of_the_budget(machine, settings):
+    kernels = KernelCache.of(settings.model_copy(update={"disk_budget_gb": 0.039}))
+    kernels.keep("local", "key", io.BytesIO(bytes(MB)))
+    first, second = machine.built("2.8.1"), machine.built("2.8.2")
+    assert kernels.find("local", "key")
+    with machine.environments.use(first), machine.environments.use(second):
+        machine.restarted().built("2.8.3")
+    assert kernels.room_bytes() < 0 and not kernels.find("local", "key")
 
 
 def test_a_build_that_may_not_evict_declines(machine):

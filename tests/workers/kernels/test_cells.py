@@ -1,0 +1,84 @@
+"""Real cells through inductor, with the cache of kernels."""
+
+import pytest
+
+from canitrace.probe.contract import Experiment, Verdict
+from canitrace.probe.contract.kernels import SOCKET
+from canitrace.workers.probing.batch import Variation
+from tests.support.processes import canitrace, results_of
+
+MODEL = """
+import torch
+
+def model(x):
+    return x * 1.625
+
+def inputs():
+    return (torch.arange(6.0),), {}
+"""
+# Says how many graphs torch took from its own caches, how often it ran a compiler, and leaves rubbish in its folder.
+WATCHES = """
+import glob, os, sys, torch
+from torch._dynamo.utils import counters
+
+runs = []
+sys.addaudithook(lambda event, given: event == "subprocess.Popen" and "-o" in given[1] and runs.append(given))
+torch.compile(lambda x: x * 1.625)(torch.arange(6.0))
+print("SEEN", counters["inductor"]["fxgraph_cache_hit"], counters["aot_autograd"]["autograd_cache_hit"], len(runs))
+for path in glob.glob("../cache/inductor/*/*.so"):
+    print("SPOILT")
+    os.remove(path)
+    open(path, "w").write("rubbish")
+"""
+# Stands before a header that every kernel includes, so the same source no longer builds.
+OWN_HEADER = {"own/cerrno": "#include_next <cerrno>\n#error the header of the script\n"}
+BY_A_VARIABLE = 'import os\nos.environ["CPATH"] = os.path.abspath("own")\n'
+BY_A_PATCH = """
+import os, subprocess
+if not hasattr(subprocess, "stock"):
+    subprocess.stock = subprocess.run
+    subprocess.run = lambda words, **how: subprocess.stock([*words, *["-I" + OWN] * ("-shared" in words)], **how)
+OWN = os.path.abspath("own")
+"""
+SAYS_IF_SERVED = f"import os\nprint('SERVED', os.path.exists('../{SOCKET}'))\n{MODEL}"
+
+
+def kept(bench):
+    return set(bench.kernels.root.glob("*/*/*"))
+
+
+def test_a_later_cell_compiles_nothing_traces_afresh_and_gets_nothing_that_an_earlier_one_wrote(bench):
+    for _ in range(2):
+        before = kept(bench)
+        assert bench.run(WATCHES, "as_written").verdict is Verdict.PASS
+        assert bench.last_log.count("SEEN 0 0 0") == 2 and "SPOILT" in bench.last_log
+    assert before and kept(bench) == before
+
+
+@pytest.mark.parametrize("change", [BY_A_VARIABLE, BY_A_PATCH], ids=["variable", "patch"])
+def test_a_script_that_changes_what_the_compiler_reads_gets_no_kept_kernel(bench, change):
+    quick = "import torch._inductor.config\ntorch._inductor.config.cpp_cache_precompile_headers = False\n"
+    assert bench.run(quick + MODEL, "compile").verdict is Verdict.PASS
+    before = kept(bench)
+    outcome = bench.run(quick + change + MODEL, "compile", files=OWN_HEADER)
+    assert outcome.verdict is Verdict.FAIL and "the header of the script" in outcome.error.message
+    assert kept(bench) == before
+
+
+def test_a_brand_new_process_and_a_measurement_go_without_it(bench):
+    def is_served(**how):
+        assert bench.run(SAYS_IF_SERVED, "fx", **how).verdict is Verdict.PASS
+        return "SERVED True" in bench.last_log
+
+    assert is_served()
+    assert not is_served(variation=Variation(Experiment(measure=True)))
+    assert not is_served(cold=True)
+
+
+@pytest.mark.parametrize("setting", ["on", "off"])
+def test_it_is_on_unless_it_is_turned_off(tmp_path, setting):
+    script = tmp_path / "net.py"
+    script.write_text(f"import os\nassert os.path.exists('../{SOCKET}') is {setting == 'on'}\n{MODEL}")
+    settings = {"kernel_cache": "off"} if setting == "off" else {}
+    finished = canitrace("check", script, "--env", "here", "--backend", "fx", "--json", home=tmp_path, **settings)
+    assert [result["verdict"] for result in results_of(finished)] == ["pass"]
