@@ -34,6 +34,18 @@ def test_the_demo_says_what_it_downloads_answers_meanwhile_and_is_queued_once(in
     assert ("about to download" in server.log.read_text(), index.requests) == (False, [])
 
 
+def test_a_script_as_written_has_the_first_result_while_the_other_environments_download(index, tmp_path, monkeypatch):
+    index.add("torch", "2.16.0", requires=["sympy"])
+    index.downloads_allowed.clear()
+    held = index.downloads_allowed.wait
+    monkeypatch.setattr(index.downloads_allowed, "wait", lambda: len(index.downloads("torch")) < 2 or held())
+    with serving(tmp_path, "--demo", slots=1) as server:
+        (job,) = wait_for(lambda: jobs_of(server), what="the demo's job")
+        first, *_ = wait_for(lambda: server.client.get(f"/api/v1/jobs/{job['id']}/results").json()["results"])
+        assert (first["backend"], first["environment"]) == ("as_written", "2.7")
+        assert states_of(server).count("ready") == 1
+
+
 def test_a_demo_with_no_network_says_so_and_is_queued_at_the_next_start(index, tmp_path):
     index.down = True
     with serving(tmp_path, "--demo") as server:
