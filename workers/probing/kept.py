@@ -41,12 +41,26 @@ class KeepingPool(ProbePool):
     def __init__(self, max_idle: int) -> None:
         super().__init__(max_idle)
         self._seconds = 0.0
+        self._from_earlier_jobs: set[ProbeProcess] = set()
 
     def follow(self, settings: Settings) -> None:
+        """Call it as each job begins."""
+        with self._lock:
+            self._from_earlier_jobs = set(self._idle)
         self._seconds = settings.keep_warm_seconds if FORK_IS_SAFE and not settings.cold else 0
         if FORK_IS_SAFE and not settings.keep_warm_seconds and _folder_in(settings.home).exists():
             with contextlib.suppress(OSError), _private(_folder_in(settings.home)) as folder:
                 _end_all_but(folder, newest=0)
+
+    def take(self, spec: ProbeSpec) -> ProbeProcess:
+        """A library may be edited between two checks of a notebook, as between two commands."""
+        while True:
+            probe = super().take(spec)
+            is_old = probe in self._from_earlier_jobs
+            self._from_earlier_jobs.discard(probe)
+            if not is_old or not isinstance(probe, KeptProbe) or probe.is_current():
+                return probe
+            probe.close()
 
     def close(self) -> None:
         with self._lock:

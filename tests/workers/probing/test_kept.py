@@ -4,6 +4,7 @@ import dataclasses
 import os
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -85,6 +86,19 @@ def test_a_dead_or_frozen_one_is_replaced(spec, home, monkeypatch, which, mishap
     new = command(spec)
     assert keepers_of(home) == new[:1]
     assert len(list((home / "warm").iterdir())) == len(list((home / "scratch").iterdir())) == 1
+
+
+def test_a_probe_of_this_process_is_asked_at_each_new_job_whether_it_is_current(spec, home):
+    pool = pool_of(spec)
+    probe = pool.take(spec)
+    probe.wait_until_ready(lambda: False)
+    pool.put_back(probe)
+    assert pool.take(spec) is probe
+    pool.put_back(probe)
+    pool.follow(Settings(home=home, keep_warm_seconds=600))
+    # One that has imported nothing says that it is not.
+    with closing(pool.take(spec)) as other:
+        assert (other is probe, probe.alive) == (False, False)
 
 
 def test_only_the_newest_are_kept(spec, home, monkeypatch):
