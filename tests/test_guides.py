@@ -7,6 +7,7 @@ again, just as it is written, under the `releases` marker.
 import os
 import re
 import shlex
+import shutil
 import sys
 from contextlib import ExitStack
 from importlib.metadata import version
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.manual import GUIDES, Step, blocks_of, first_missing, follow, steps_of
-from tests.support.processes import CANITRACE, ROOT, canitrace, serving, variables
+from tests.support.processes import CANITRACE, ROOT, canitrace, keepers_of, serving, variables, wait_for
 from tests.support.releases import ENVIRONMENTS, needs
 
 PAGES = {path.stem: path for path in (ROOT / "README.md", *GUIDES)}
@@ -56,7 +57,10 @@ def type_in(steps, tmp_path, **settings):
             Step(replaced(step.command, stand_ins), [replaced(line, stand_ins) for line in step.shown])
             for step in steps
         ]
-        follow(steps, folder, {**variables(home, slots=1, **settings), "PATH": path})
+        # As for a user, each command takes over the warm process of the last. It ends with its folder.
+        stack.callback(wait_for, lambda: not keepers_of(home), what="the warm process to end")
+        stack.callback(shutil.rmtree, home / "warm", ignore_errors=True)
+        follow(steps, folder, {**variables(home, slots=1, keep_warm_seconds=60, **settings), "PATH": path})
 
 
 ON_ONE = {name: [step for step in runnable(name) if releases_in(step) <= {"2.8.0"}] for name in PAGES}
