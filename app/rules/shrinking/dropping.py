@@ -125,7 +125,10 @@ def _first_of(comprehension: ast.ListComp | ast.GeneratorExp) -> ast.expr:
 
 def keywords(script: Script) -> Iterator[Edit]:
     for call in trees.within(script.tree, ast.Call):
-        yield from ({each: []} for each in reversed(call.keywords) if not _keeps_small(script, each))
+        # Without its backend, torch.compile would bring in inductor, and every later try would compile C++.
+        kept = "backend" if trees.last_name(call.func) == "compile" else ""
+        droppable = (each for each in reversed(call.keywords) if each.arg != kept)
+        yield from ({each: []} for each in droppable if not _keeps_small(script, each))
 
 
 def items(script: Script) -> Iterator[Edit]:

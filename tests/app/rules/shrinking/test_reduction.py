@@ -79,6 +79,13 @@ def test_a_fault_comes_out_of_its_classes_loops_and_settings():
     assert not any(trees.undefined_in(ast.parse(text)) for text in tried)
 
 
+def test_a_compiler_that_the_script_names_is_not_dropped_for_inductor():
+    script = "import torch\ntorch.compile(abs, backend='eager', dynamic=False)\n"
+    search = reduction.Reduction(script, frozenset(), lambda text, _: "torch.compile(abs" in text)
+    search.run(PASSES)
+    assert search.best == "import torch\ntorch.compile(abs, backend='eager')\n"
+
+
 def test_what_was_found_stands_when_the_search_is_stopped():
     held = []
 
