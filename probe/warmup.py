@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import kernels
 from .contract import ModelKind, ModelSource
-from .contract.backends import AS_WRITTEN, runnable
+from .contract.backends import AS_WRITTEN, BACKENDS, Backend, runnable
 
 if TYPE_CHECKING:
     from .backends.toolchain import InstructionSets
@@ -33,6 +33,17 @@ _TRANSFORMERS = (
     "transformers.masking_utils",
     "transformers.modeling_layers",
     "transformers.processing_utils",
+)
+# What its first compile imports, on any device. None of them registers a pattern or an operator.
+_INDUCTORS_LATE_IMPORTS = (
+    "sympy.tensor.tensor",
+    "torch._inductor.choices",
+    "torch._inductor.codegen.cpp_wrapper_gpu",
+    "torch._inductor.codegen.cuda_combined_scheduling",
+    "torch._inductor.codegen.halide",
+    "torch._inductor.codegen.mps",
+    "torch._inductor.codegen.pallas",
+    "torch._inductor.codegen.wrapper_fxir",
 )
 # Long files that dynamo steps into for most models.
 _OFTEN_TRACED = (
@@ -128,13 +139,34 @@ def _first_captures(torch: Any) -> None:
         torch._dynamo.reset()
 
 
-def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
-    kernels.use_workers_cache(Path(folder).parent)
-    runs_as_written = model.as_written or AS_WRITTEN in backends
+def gains_from_warm_inductor(model: ModelSource, folder: str, backends: list[str]) -> bool:
+    """Beside a GPU, its imports may start CUDA."""
+    has_gpu = bool(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return not has_gpu and any(row.needs_compiler for row in _rows(model, folder, backends))
+
+
+def warm_inductor() -> None:
+    """Its patterns are left to the cell: which are registered depends on settings that a script may change."""
+    gc.disable()
+    _import(".backends.compile", *BACKENDS["compile"].imports, *_INDUCTORS_LATE_IMPORTS)
+    with _optional():
+        # A hash of all of torch's source.
+        importlib.import_module("torch._inductor.codecache").torch_key()
+    gc.freeze()
+    gc.enable()
+
+
+def _rows(model: ModelSource, folder: str, backends: list[str]) -> list[Backend]:
     if AS_WRITTEN in backends:
         with _optional():
             backends = [*backends, *_likely_backends(Path(folder, model.entry or "").read_bytes())]
-    rows = [row for row in map(runnable, backends) if row and row.function]
+    return [row for row in map(runnable, backends) if row and row.function]
+
+
+def warm_batch(model: ModelSource, folder: str, backends: list[str]) -> None:
+    kernels.use_workers_cache(Path(folder).parent)
+    runs_as_written = model.as_written or AS_WRITTEN in backends
+    rows = _rows(model, folder, backends)
     for row in rows:
         _import(f".backends.{row.function.rpartition('.')[0]}", *row.imports)
     if any(row.needs_compiler for row in rows):

@@ -1,5 +1,7 @@
 """A warm process per environment forks one per batch, which forks one per cell. Only the last runs a user's code.
 
+Batches that need inductor come from a fork of the warm process that has imported it.
+
 A cold probe has the same three levels, but imports nothing before the last fork, so its cell starts from scratch, in an
 interpreter that is tuned in no way. CUDA does not survive a fork, so imports that start it are left to the cell.
 """
@@ -120,15 +122,69 @@ def _warm_up_and_serve(channel: Channel, events_fd: int) -> None:
 def _serve_batches(channel: Channel, loaded: LoadedCode | None) -> None:
     """A cold probe has loaded nothing."""
     channel.send("ready")
-    while (command := channel.receive()) is not None:
-        if command["command"] == "look":
-            channel.send("looked", word=command["word"], is_current=loaded is not None and loaded.is_current())
-            continue
-        if command["command"] == "list":
-            _run_batch(partial(_list_architectures, channel))
-        elif not (loaded and _serve_warm_batch(channel, command)):
-            _run_batch(partial(_serve_batch, channel, warm=False))
-        channel.send("closed")
+    command = channel.receive()
+    while command is not None:
+        if loaded and _opens_for_inductor(command):
+            command = _serve_with_inductor(channel, command, loaded)
+        else:
+            _answer(channel, command, [loaded] if loaded else [])
+            command = channel.receive()
+
+
+def _answer(channel: Channel, command: dict[str, Any], loaded: list[LoadedCode]) -> None:
+    if command["command"] == "look":
+        is_current = bool(loaded) and all(each.is_current() for each in loaded)
+        channel.send("looked", word=command["word"], is_current=is_current)
+        return
+    if command["command"] == "list":
+        _run_batch(partial(_list_architectures, channel))
+    elif not (loaded and _serve_warm_batch(channel, command)):
+        _run_batch(partial(_serve_batch, channel, warm=False))
+    channel.send("closed")
+
+
+def _opens_for_inductor(command: dict[str, Any]) -> bool:
+    from ..warmup import gains_from_warm_inductor
+
+    return command["command"] == "open" and gains_from_warm_inductor(
+        _model_source(command["model"]), command["folder"], command["backends"]
+    )
+
+
+def _serve_with_inductor(channel: Channel, opening: dict[str, Any], loaded: LoadedCode) -> dict[str, Any] | None:
+    """A fork imports inductor, and stands in for us while batches need that. Returns the first command that does not.
+
+    Were it imported here, what a later cell finds would depend on which cells came before it.
+    """
+    from ..warmup import warm_inductor
+
+    reading, writing = os.pipe()
+
+    def work() -> None:
+        os.close(reading)
+        adopt_orphans()
+        began_ns = time.time_ns()
+        warm_inductor()
+        both = [loaded, LoadedCode(began_ns)]
+        with os.fdopen(writing, "w") as back:
+            os.register_at_fork(after_in_child=back.close)
+            command: dict[str, Any] | None = opening
+            while command is not None and (command["command"] == "look" or _opens_for_inductor(command)):
+                _answer(channel, command, both)
+                command = channel.receive()
+            json.dump(command, back)
+
+    child = fork(work)
+    os.close(writing)
+    with os.fdopen(reading) as back:
+        handed_back = back.read()
+    os.waitpid(child, 0)
+    end_descendants(child)
+    if handed_back:
+        command: dict[str, Any] | None = json.loads(handed_back)
+        return command
+    channel.send("closed")
+    return channel.receive()
 
 
 def _run_batch(work: Callable[[], None]) -> int:

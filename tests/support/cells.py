@@ -76,7 +76,7 @@ class CellBench:
         model, files = source_and_files(model, files)
         key = (model, files, device, timeout, memory_mb, cold, repositories, self.spec, self.kernels)
         if key != self._runner_key:
-            self._end_batch()
+            self.end_batch()
             plan = BatchPlan(model, files, [backend], Device(device), Limits(timeout, memory_mb << 20), repositories)
             plan = dataclasses.replace(plan, kernels=self.kernels)
             self._runner, self._runner_key = CellRunner(self.pool, self.spec, plan, cold, lambda: False), key
@@ -88,7 +88,7 @@ class CellBench:
         self.last_log, self.last_is_reusable = run.log, run.steady and would_repeat(run.outcome)
         return run.outcome
 
-    def _end_batch(self):
+    def end_batch(self):
         if self._runner:
             self._runner.close()
 
@@ -96,7 +96,7 @@ class CellBench:
         return self
 
     def __exit__(self, *_):
-        self._end_batch()
+        self.end_batch()
         self.pool.close()
         self._folder.cleanup()
 

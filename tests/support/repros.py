@@ -53,7 +53,7 @@ def repro_of(bench, model, outcome, files=None):
 @contextmanager
 def runner_on(bench, source, files, backends=(), seconds=600):
     # So that the one warm probe is free.
-    bench._end_batch()
+    bench.end_batch()
     plan = BatchPlan(source, files, list(backends), Device.CPU, Limits(seconds, 6000 << 20))
     with closing(CellRunner(bench.pool, bench.spec, plan, False, lambda: False)) as runner:
         yield runner

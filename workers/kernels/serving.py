@@ -110,12 +110,20 @@ class _Answers:
         key = self._key(key, header and header[1])
         if found := self._cache.find(self._spec.tenant, key):
             return found
-        if not (header_step and header):
+        if not (header_step and header and self._is_worth_precompiling(command, header[1])):
             return self._build(command, key, {})
         place = self._around.own(header_step.arguments[header_step.arguments.index("-o") + 1]) or ""
         if place.removesuffix(".gch").removesuffix(".pch") not in dict(header[0].files).keys() - {place}:
             raise NotCacheableError("its precompiled header does not go beside the source")
         return self._build(command, key, {place: self._header(*header)})
+
+    def _is_worth_precompiling(self, command: Command, key: str) -> bool:
+        """AOTInductor's objects use each header once in a cell, so theirs wait until they are wanted again."""
+        wanted = self._key("wanted", key)
+        if "-c" not in command.arguments or self._cache.find(self._spec.tenant, wanted):
+            return True
+        self._cache.keep(self._spec.tenant, wanted, io.BytesIO())
+        return False
 
     def _header(self, command: Command, key: str) -> Path:
         """Checked once for each cell, as it is large."""

@@ -47,7 +47,7 @@ class Cells:
         with serving(self.cache, dataclasses.replace(self.spec, tenant=tenant), self.scratch.path, **options) as busy:
             yield busy
 
-    def ask(self, source=SOURCE, header=None, header_flags=()):
+    def ask(self, source=SOURCE, header=None, header_flags=(), kind="-shared"):
         view = self.spec.view_of(self.scratch.path)
         common = [str(machine.compiler().path), "-fPIC", f"-I{self.installed}"]
 
@@ -57,7 +57,7 @@ class Cells:
         kernel, prefix = f"{view}/cache/kernel.cpp", f"{view}/tmp/prefix.h"
         return client.ask(
             ask=BUILD,
-            step=step(kernel, "-shared", "-o", f"{kernel}.so", *(["-include", prefix] if header else [])),
+            step=step(kernel, kind, "-o", f"{kernel}.so", *(["-include", prefix] if header else [])),
             header=header and step("-x", "c++-header", prefix, *header_flags, "-o", f"{prefix}.gch"),
             files={kernel: source, prefix: header or ""},
         )
@@ -124,6 +124,15 @@ def test_a_precompiled_header_is_shared_and_is_part_of_a_kernels_key(cells):
     assert cells.answer(source=source, header=header.replace("1", "5")) == 5
     assert cells.answer(source=source, header=header, header_flags=["-O2"]) == 1
     assert len(cells.kept()) == 7
+
+
+def test_an_objects_header_is_precompiled_only_when_it_is_wanted_again(cells):
+    def precompiled(source):
+        with cells.one():
+            assert cells.ask(source, header="constexpr int mark = 1;\n", kind="-c")
+        return sum(not path.read_bytes().startswith(b"\x7fELF") for path in cells.kept() if path.stat().st_size)
+
+    assert [precompiled(f"int answer = mark + {number};") for number in range(3)] == [0, 1, 1]
 
 
 def test_one_tokens_cells_never_get_what_was_built_for_anothers(cells):

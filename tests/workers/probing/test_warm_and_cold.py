@@ -1,8 +1,14 @@
 """What is done ahead of the fork saves time, and a cell cannot tell."""
 
+from contextlib import closing
+
 import pytest
 
-from canitrace.probe.contract import CheckStatus, ModelKind, ModelSource, Verdict
+from canitrace.probe.contract import CheckStatus, Device, ModelKind, ModelSource, Scenario, Verdict
+from canitrace.workers.probing.batch import BatchPlan
+from canitrace.workers.probing.limits import Limits
+from canitrace.workers.probing.runner import CellRunner
+from tests.support.cells import source_and_files
 from tests.support.store import SCRIPT
 
 REPORTS_ITS_INTERPRETER = f"""
@@ -32,6 +38,21 @@ def test_a_script_finds_the_same_interpreter_settings(bench):
     warm = seen(cold=False)
     assert len(warm) == 2
     assert warm == seen(cold=True)
+
+
+def test_a_cell_finds_inductor_imported_only_if_its_own_batch_needs_it(bench):
+    def finds(backends):
+        script = f"import sys\nprint('FOUND', 'torch._inductor.codegen.halide' in sys.modules)\n{SCRIPT}"
+        source, files = source_and_files(script)
+        plan = BatchPlan(source, files, backends, Device.CPU, Limits(300, 6000 << 20), kernels=bench.kernels)
+        with closing(CellRunner(bench.pool, bench.spec, plan, False, lambda: False)) as runner:
+            run = runner.run("fx", Scenario.DEFAULT)
+        assert run.outcome.verdict is Verdict.PASS
+        return "FOUND True" in run.log
+
+    bench.end_batch()
+    batches = [["fx", "compile"], ["fx", "inductor"], ["fx"]]
+    assert [finds(backends) for backends in batches] == [True, True, False]
 
 
 def test_an_architecture_gives_the_same_checks_and_graph(bench):
