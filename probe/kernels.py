@@ -87,6 +87,8 @@ class _Subprocess:
                 return True
             try:
                 if built := ask(ask=contract.BUILD, step=step, header=header, files=_sources(arguments)):
+                    # As a linker does: a library of that name may be loaded.
+                    Path(output).unlink(missing_ok=True)
                     Path(output).write_bytes(built)
                     Path(output).chmod(0o755)
                     return True
