@@ -29,6 +29,7 @@ test-gpu: $(if $(TEST_PYTHON),,.venv/.gpu)
 
 bench: .venv/.development
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
+	$(BIN)/python -m benchmarks.edit_loop
 
 lint: .venv/.development
 	$(BIN)/ruff check .

@@ -1,21 +1,20 @@
-"""The same cells through a plain script, through canitrace with a new process for each, and through canitrace as it is.
+"""The models of `popular` through plain scripts that check nothing, and through canitrace.
 
-All three get the same number of slots. A shared machine's speed drifts, so they take turns: canitrace runs all the
-cells three times, and the two slow ways each run half of them in either gap. canitrace starts each time with no warm
-process and nothing stored. The cold run takes its cells in the opposite order, and must come to the same verdicts.
+Both get the same number of slots, and start with nothing stored, kept or warm. A shared machine's speed drifts, so they
+take turns. There are two parts: `export`, which has `dynamo` too, and `compile`.
 """
 
 import argparse
 import ast
 import os
+import random
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,7 +27,7 @@ from tests.support.releases import ENVIRONMENTS, managed_python
 CAPTURES = {
     "dynamo": 'torch.compile(model, backend="eager", fullgraph=True)',
     "export": "torch.export.export(model, args, kwargs, strict=False).module()",
-    "inductor": "torch.compile(model, fullgraph=True)",
+    "compile": "torch.compile(model)",
 }
 STAGES = {
     Stage.CAPTURE: "the backend captures",
@@ -40,35 +39,44 @@ STAGES = {
 POLL_SECONDS = 2
 
 
-def through_canitrace(models, backends, options, **settings):
-    """Seconds from submission to the last stored result, the results, and a plain script for each."""
-    with ExitStack() as stack:
-        home = stack.enter_context(tempfile.TemporaryDirectory())
+@contextmanager
+def new_server(options, **settings):
+    with tempfile.TemporaryDirectory() as home:
         if options.release:
             # Asking the index for its packages is a home's first step, and no part of a sweep.
             canitrace("env", "add", options.release, home=home, environments_dir=ENVIRONMENTS).check_returncode()
-        server = stack.enter_context(serving(home, slots=options.slots, environments_dir=ENVIRONMENTS, **settings))
-        submitted = datetime.now(UTC)
-        job_id = server.submit(models=models, environments=[options.release or options.python], backends=backends)
-        while server.job(job_id)["state"] != "done":
-            time.sleep(POLL_SECONDS)
-        results = server.finished_results(job_id)
-        repros = [server.client.get(f"/api/v1/results/{result['id']}/repro").text for result in results]
+        with serving(home, slots=options.slots, environments_dir=ENVIRONMENTS, **settings) as server:
+            yield server
+
+
+def through_canitrace(server, models, backends, options):
+    """Seconds from submission to the last stored result, the results, and a plain script for each."""
+    submitted = datetime.now(UTC)
+    job_id = server.submit(models=models, environments=[options.release or options.python], backends=backends)
+    while server.job(job_id)["state"] != "done":
+        time.sleep(POLL_SECONDS)
+    results = server.finished_results(job_id)
+    repros = [server.client.get(f"/api/v1/results/{result['id']}/repro").text for result in results]
     seconds = (max(datetime.fromisoformat(result["created_at"]) for result in results) - submitted).total_seconds()
     return seconds, results, [plain_script(text, each["backend"]) for text, each in zip(repros, results, strict=True)]
 
 
 def plain_script(repro, backend):
-    """Keeps the repro's model and its inputs, and none of its checks."""
-    end = next(node.end_lineno for node in ast.parse(repro).body if getattr(node, "name", "") == "inputs")
-    capture = ["args, kwargs = inputs()", "with torch.no_grad():", f"    {CAPTURES[backend]}(*args, **kwargs)"]
-    return "\n".join([*repro.splitlines()[:end], *capture])
+    """Keeps the repro's model and its inputs, and none of its checks. Only `compile` gets a second shape."""
+    wanted = ["inputs", "other_input_1"] if backend == "compile" else ["inputs"]
+    ends = {node.name: node.end_lineno for node in ast.parse(repro).body if getattr(node, "name", "") in wanted}
+    lines = ["torch.set_grad_enabled(False)", "args, kwargs = inputs()", f"program = {CAPTURES[backend]}"]
+    for name in ends:
+        lines += [f"args, kwargs = {name}()", "program(*args, **kwargs)"]
+    return "\n".join([*repro.splitlines()[: max(ends.values())], *lines])
 
 
-def through_plain_scripts(scripts, options):
+def through_plain_scripts(scripts, cache, options):
+    """Seconds, and how many ran without an error. They share torch's usual cache, in the folder `cache`."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("TORCHINDUCTOR_")}
+    variables |= {"OMP_NUM_THREADS": "1", "TMPDIR": cache}
+
     def passes(path):
-        # No compiled kernel may come from an earlier cell, as none does in canitrace.
-        variables = {**os.environ, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_CACHE_DIR": str(path.with_suffix(""))}
         return subprocess.run([options.python, path], env=variables, capture_output=True).returncode == 0
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.slots) as pool:
@@ -82,10 +90,6 @@ def through_plain_scripts(scripts, options):
 
 def halves(items):
     return items[: len(items) // 2], items[len(items) // 2 :]
-
-
-def verdicts(results):
-    return {(result["model"], result["backend"], result["verdict"]) for result in results}
 
 
 def seconds_in(results, *stages):
@@ -103,46 +107,85 @@ def print_profile(results, slot_seconds):
         print(f"  {seconds / slot_seconds:5.1%}  {words}")
 
 
+def print_verdicts(results, options):
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(each["verdict"] for each in results).items())
+    backends = " and ".join(sorted({result["backend"] for result in results}))
+    print(
+        f"{backends}: {len(results)} cells on {options.slots} slots, torch {results[0]['torch']}: {counts}", flush=True
+    )
+
+
+def print_ratios(ours, plain, passed, results, runs, target, options):
+    """`ours` is the mean of so many runs, which gave these results together."""
+    limit = seconds_in(results, *STAGES) / options.slots / runs
+    print_profile(results, ours * runs * options.slots)
+    print(f"plain scripts  {plain:7.1f} s  ({passed} ran without an error)")
+    print(f"canitrace      {ours:7.1f} s  {plain / ours:.2f} times their throughput (target {target})")
+    print(f"the limit      {limit:7.1f} s  {plain / limit:.2f} times")
+    print(f"{1 - limit / ours:.1%} of a slot's time is outside the model and the backend (target 15%).\n", flush=True)
+
+
+def export_part(models, options):
+    """canitrace runs all the cells three times, and the plain scripts run half of them in either gap."""
+
+    def run():
+        with new_server(options) as server:
+            return through_canitrace(server, models, ["dynamo", "export"], options)
+
+    first, results, scripts = run()
+    print_verdicts(results, options)
+    runs, plain, passed = [first], 0, 0
+    with tempfile.TemporaryDirectory() as cache:
+        for some in halves(scripts):
+            seconds, count = through_plain_scripts(some, cache, options)
+            plain, passed = plain + seconds, passed + count
+            seconds, found, _ = run()
+            runs, results = [*runs, seconds], results + found
+    print(f"canitrace's runs took {', '.join(f'{each:.1f}' for each in runs)} s.")
+    print_ratios(statistics.mean(runs), plain, passed, results, len(runs), "2, on torch 2.16.0", options)
+
+
+def compile_part(models, options):
+    """Each side runs half of the models, and then the rest with the cache that those left."""
+    ours, plain, passed, results, two_shapes = 0, 0, 0, [], 0
+    with new_server(options) as server, tempfile.TemporaryDirectory() as cache:
+        for some in halves(models):
+            seconds, found, scripts = through_canitrace(server, some, ["compile"], options)
+            theirs, count = through_plain_scripts(scripts, cache, options)
+            print(f"  {len(some)} models: canitrace {seconds:.1f} s, plain scripts {theirs:.1f} s", flush=True)
+            ours, plain, passed, results = ours + seconds, plain + theirs, passed + count, results + found
+            two_shapes += sum("other_input_1()" in script for script in scripts)
+    print_verdicts(results, options)
+    print(f"{two_shapes} of the plain scripts have a second shape.")
+    print_ratios(ours, plain, passed, results, 1, "1.3", options)
+
+
+PARTS = {"export": export_part, "compile": compile_part}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--python", default=sys.executable, help="the interpreter of the environment to measure")
-    parser.add_argument("--release", help="or a torch release, such as 2.16.0, in a managed environment")
+    parser.add_argument("--release", default="2.16.0", help="the torch release to measure, in a managed environment")
+    parser.add_argument("--python", help="or the interpreter of an environment of your own")
     parser.add_argument("--slots", type=int, default=usable_cores())
-    parser.add_argument("--backend", choices=CAPTURES, action="append", help="by default, dynamo and export")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth model of `popular`")
+    parser.add_argument("--part", choices=PARTS, help="by default, both")
+    parser.add_argument("--sample", type=int, metavar="N", help="take N models of `popular` at random")
+    parser.add_argument("--seed", type=int, default=0, help="of the sample")
     options = parser.parse_args()
-    models = [request.model_dump(exclude_defaults=True) for request in popular()][:: options.every]
-    if len(models) < 2:
-        parser.error("--every must leave two models or more")
-    backends = options.backend or ["dynamo", "export"]
-    if options.release:
+    models = [request.model_dump(exclude_defaults=True) for request in popular()]
+    if options.sample is not None:
+        if not 2 <= options.sample <= len(models):
+            parser.error(f"--sample must be from 2 to {len(models)}")
+        models = random.Random(options.seed).sample(models, options.sample)
+        print("The sample:", ", ".join(model["architecture"] for model in models))
+    if options.python:
+        options.release = None
+    else:
         with tempfile.TemporaryDirectory() as home:
             options.python = managed_python(options.release, Path(home))
-
-    first, results, scripts = through_canitrace(models, backends, options)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(each["verdict"] for each in results).items())
-    print(f"{len(results)} cells on {options.slots} slots, torch {results[0]['torch']}: {counts}", flush=True)
-    runs, cold_results, cold, plain, passed = [first], [], 0, 0, 0
-    for some_models, some_scripts in zip(halves(models[::-1]), halves(scripts), strict=True):
-        seconds, found, _ = through_canitrace(some_models, backends[::-1], options, cold=1)
-        cold, cold_results = cold + seconds, cold_results + found
-        seconds, count = through_plain_scripts(some_scripts, options)
-        plain, passed = plain + seconds, passed + count
-        seconds, found, _ = through_canitrace(models, backends, options)
-        runs, results = [*runs, seconds], results + found
-    warm, limit = statistics.mean(runs), seconds_in(results, *STAGES) / options.slots / len(runs)
-
-    print_profile(results, sum(runs) * options.slots)
-    print(f"canitrace's runs took {', '.join(f'{each:.1f}' for each in runs)} s.")
-    print(f"plain scripts  {plain:7.1f} s  ({passed} ran without an error)")
-    print(f"cold           {cold:7.1f} s")
-    print(f"canitrace      {warm:7.1f} s  {cold / warm:.2f}x cold (target 3.5), {plain / warm:.2f}x plain (target 2)")
-    print(f"the limit      {limit:7.1f} s  {cold / limit:.2f}x cold, {plain / limit:.2f}x plain")
-    print(f"{1 - limit / warm:.1%} of a slot's time is outside the model and the backend (target 15%).")
-    differing = verdicts(results) ^ verdicts(cold_results)
-    print(f"Warm and cold differ: {sorted(differing)}" if differing else "Warm and cold gave the same verdicts.")
-    return int(bool(differing))
+    for part in [options.part] if options.part else PARTS:
+        PARTS[part](models, options)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
