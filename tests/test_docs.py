@@ -17,7 +17,7 @@ from tests.support.processes import ROOT
 
 DOCS = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *DOCS]
-OUR_OWN_WORDS = r"\b(?:tracks?|lanes?|setups?|probes?|twins?)\b"
+OUR_OWN_WORDS = r"\b(?:tracks?|lanes?|setups?|probes?|twins?)\b(?!\.py)"
 
 
 def page(name):
