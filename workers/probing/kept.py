@@ -121,7 +121,7 @@ class KeptProbe(ProbeProcess):
     def leave(self, seconds: float) -> None:
         """Gives it back to its keeper. `close` then does nothing."""
         family = {psutil.Process(self._loan.pid), *self.descendants()}
-        if not self._ready or sum(member.memory_info().rss for member in family) > _MEMORY_FOR_ONE // 2:
+        if not self._ready or _takes_more(family, _MEMORY_FOR_ONE // 2):
             return
         path, interpreter = _folder_in(self.spec.scratch_parent.parent), self.spec.interpreter
         name = f"{self._key}-{time.time_ns()}"
@@ -135,6 +135,13 @@ class KeptProbe(ProbeProcess):
             os.close(self.scratch.lock)
             self._loan.connection.close()
             _end_all_but(folder, newest=_most_kept())
+
+
+def _takes_more(family: set[psutil.Process], most_bytes: int) -> bool:
+    """Resident sizes count the pages that forks share once for each, but are much quicker to read."""
+    if sum(member.memory_info().rss for member in family) <= most_bytes:
+        return False
+    return sum(member.memory_full_info().pss for member in family) > most_bytes
 
 
 def _launch(spec: ProbeSpec, scratch: Path, events_fd: int) -> _Loan:

@@ -12,7 +12,7 @@ import pytest
 
 from canitrace.app.settings import Settings
 from canitrace.workers.interpreter import Interpreter
-from canitrace.workers.probing import kept
+from canitrace.workers.probing import kept, launching
 from canitrace.workers.probing.kept import KeepingPool, KeptProbe
 from canitrace.workers.probing.launching import ProbeSpec, command_for
 from canitrace.workers.probing.sandbox import find_isolation
@@ -21,7 +21,8 @@ from tests.support.processes import keepers_of, still_running, wait_for
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    monkeypatch.setattr(kept, "command_for", lambda *given, warm: command_for(*given, warm=False))
+    for module in (kept, launching):
+        monkeypatch.setattr(module, "command_for", lambda *given, **_: command_for(*given[:3], warm=False))
     # Longer than the address of a socket may be.
     home = tmp_path / ("home" * 30)
     yield home
