@@ -8,15 +8,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import random
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..contract import CellRequest
 from ..judge.compare import mismatches
@@ -255,30 +250,3 @@ def _call_from(carried: Call | Snapshot, own: Call | None, device: str) -> Call 
     now = _contents(call)
     paths = [{path for path, item in each.items() if isinstance(item, torch.Tensor)} for each in (carried, now)]
     return call if paths[0] == paths[1] and not any(mismatches(carried, now)) else None
-
-
-class OtherDraws(TorchDispatchMode):
-    """While a model is built in here, it gets other random numbers, whichever seeds it sets."""
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.Tag.nondeterministic_seeded in operator.tags:
-            operator(*args, **kwargs or {})
-        return operator(*args, **kwargs or {})
-
-
-@contextlib.contextmanager
-def other_draws() -> Iterator[None]:
-    def shifted(owner: Any, name: str) -> Any:
-        seeding = getattr(owner, name)
-        return mock.patch.object(
-            owner,
-            name,
-            lambda seed=None, *rest, **more: seeding(seed + 1 if type(seed) is int else seed, *rest, **more),
-        )
-
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(shifted(random, "seed"))
-        for name in ("seed", "default_rng") if "numpy" in sys.modules else ():
-            stack.enter_context(shifted(sys.modules["numpy"].random, name))
-        stack.enter_context(OtherDraws())
-        yield

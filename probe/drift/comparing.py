@@ -17,10 +17,11 @@ from ..judge.numbers import identical
 from ..judge.reference import Eager, Run
 from ..judge.snapshot import Container, Opaque, Snapshot
 from ..models.copies import RunOnceInstead
+from ..models.seeds import other_draws
 from ..models.trials import Trial
 from ..record import Record
 from ..shortages import raise_if_shortage
-from .carrying import Cargo, Carrying, MisfitError, other_draws
+from .carrying import Cargo, Carrying, MisfitError
 from .places import places, within
 from .recording import ANSWERS, CARGO, Answers, drawn_paths, load
 from .submodules import first_culprit, is_whole

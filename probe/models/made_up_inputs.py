@@ -10,7 +10,7 @@ import torch
 
 from .signatures import named_arguments
 from .subject import Call
-from .tensors import call_tensors, clone_call, is_dense, tensors_in
+from .tensors import as_plain, call_tensors, clone_call, is_dense, tensors_in
 
 # Tensors that say how the others are laid out, and must agree with them.
 _LAYOUT = re.compile(r"mask|position|offset|grid|cu_seq|shapes|sizes|indptr|segment|token_type")
@@ -69,7 +69,7 @@ def _refill(tensor: Any, generator: Any, far: bool) -> bool:
         tensor = tensor.values()
     if not is_dense(tensor) or tensor.numel() == 0:
         return False
-    target = tensor.detach().as_subclass(torch.Tensor)
+    target = as_plain(tensor)
     for dim, stride in enumerate(target.stride()):
         if stride == 0:
             target = target.narrow(dim, 0, 1)

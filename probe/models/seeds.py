@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any
+from unittest import mock
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..contract.backends import NUMPY, TORCH
 
@@ -33,3 +37,30 @@ def generator_states() -> dict[str, object]:
 
 def drawn_since(before: dict[str, object]) -> frozenset[str]:
     return frozenset(name for name, state in generator_states().items() if before.get(name, state) != state)
+
+
+class OtherDraws(TorchDispatchMode):
+    """While a model is built in here, it gets other random numbers, whichever seeds it sets."""
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch.Tag.nondeterministic_seeded in operator.tags:
+            operator(*args, **kwargs or {})
+        return operator(*args, **kwargs or {})
+
+
+@contextlib.contextmanager
+def other_draws() -> Iterator[None]:
+    def shifted(owner: Any, name: str) -> Any:
+        seeding = getattr(owner, name)
+        return mock.patch.object(
+            owner,
+            name,
+            lambda seed=None, *rest, **more: seeding(seed + 1 if type(seed) is int else seed, *rest, **more),
+        )
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(shifted(random, "seed"))
+        for name in ("seed", "default_rng") if "numpy" in sys.modules else ():
+            stack.enter_context(shifted(sys.modules["numpy"].random, name))
+        stack.enter_context(OtherDraws())
+        yield

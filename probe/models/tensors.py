@@ -75,6 +75,12 @@ def is_dense(tensor: Any) -> bool:
     return not special and not unborn and tensor.layout == torch.strided
 
 
+def as_plain(tensor: Any) -> Any:
+    """Under a dispatch mode, the first releases refuse `as_subclass`."""
+    detached = tensor.detach()
+    return detached if type(detached) is torch.Tensor else detached.as_subclass(torch.Tensor)
+
+
 class Converter:
     """Applies `change` to each storage once, so that tensors which shared memory still do."""
 
@@ -105,7 +111,7 @@ class Converter:
     def _values(self, old: Any) -> Any:
         if not is_dense(old) or old.is_meta or old.numel() == 0 or old.is_conj() or old.is_neg():
             return self._change(old)
-        plain = old.detach().as_subclass(torch.Tensor)
+        plain = as_plain(old)
         storage = plain.untyped_storage()
         key = (storage.data_ptr(), plain.dtype)
         if key not in self._storages or self._storages[key][0].expired():

@@ -32,6 +32,7 @@ NOT_SURVIVED = "The process did not survive writing the file's examples."
 _MOST_FILES = 900
 # For the calls after the first.
 _MOST_EXAMPLE_BYTES = 100_000_000
+_MAY_BE_RANDOM = "Whether its weights are random is not known, as the script cannot be run again under another seed."
 _FOR_THIS_MACHINE = "It is compiled for this kind of processor or card, and for this torch."
 
 
@@ -117,7 +118,9 @@ class Keeper:
         artifact = Artifact(self._specs(inputs), self._specs(first.expected or {}), load, notes=notes)
         left = [files.leave(self._request, path, seen) for path, seen in self._files.items()]
         left += [files.leave(self._request, path) for path in written]
-        artifact.random_weights = weights.why_random(copies, self._marks)
+        why_random = weights.why_random(copies, self._marks)
+        artifact.random_weights = why_random or ""
+        artifact.notes += [_MAY_BE_RANDOM] * (why_random is None)
         return artifact, left
 
     def _calling(self, kind: Format, first: Example) -> list[str]:

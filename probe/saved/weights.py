@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,10 +11,11 @@ import torch
 from ..contract import ModelKind
 from ..judge.state import fingerprints, model_state
 from ..models.copies import Copies, RunOnceInstead
+from ..models.seeds import other_draws
 
 
-def why_random(copies: Copies, marks: Mapping[str, object]) -> str:
-    """`marks` are the fingerprints of the copy that was captured. Call it last: it may build one more."""
+def why_random(copies: Copies, marks: Mapping[str, object]) -> str | None:
+    """None if that cannot be told. `marks` are the captured copy's fingerprints. Call it last: it may build another."""
     source = copies.request.model
     if source.kind is not ModelKind.SCRIPT:
         if not source.real_weights:
@@ -25,6 +27,8 @@ def why_random(copies: Copies, marks: Mapping[str, object]) -> str:
     if source.library and not source.real_weights:
         return "canitrace gave this model random weights, and may have shrunk it"
     others = _under_another_seed(copies) if marks else {}
+    if others is None:
+        return None
     if count := sum(others.get(name, mark) != mark for name, mark in marks.items()):
         return (
             f"{count} of its {len(marks)} parameters come out otherwise under another seed, "
@@ -33,8 +37,10 @@ def why_random(copies: Copies, marks: Mapping[str, object]) -> str:
     return ""
 
 
-def _under_another_seed(copies: Copies) -> dict[str, object]:
-    """A script that sets a seed of its own has random weights all the same."""
+def _under_another_seed(copies: Copies) -> dict[str, object] | None:
+    """A script that sets a seed, or has a generator of its own, has random weights all the same."""
+    if copies.request.run_once:
+        return None
     manual_seed = torch.manual_seed
 
     def shifted(seed: Any) -> Any:
@@ -42,8 +48,12 @@ def _under_another_seed(copies: Copies) -> dict[str, object]:
 
     copies.seed, torch.manual_seed, torch.random.manual_seed = 1, shifted, shifted
     try:
-        return fingerprints(model_state(copies.fresh())())
-    except (Exception, SystemExit, RunOnceInstead):
-        return {}
+        # Some scripts do not run while their operators are watched.
+        for building in (other_draws(), contextlib.nullcontext()):
+            with contextlib.suppress(Exception, SystemExit, RunOnceInstead):
+                with building:
+                    made = copies.fresh()
+                return fingerprints(model_state(made)())
+        return None
     finally:
         copies.seed, torch.manual_seed, torch.random.manual_seed = 0, manual_seed, manual_seed

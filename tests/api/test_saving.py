@@ -229,6 +229,17 @@ def test_seeded_random_weights_and_a_workaround_are_said_in_the_name_and_the_man
     assert manifest_of(path)["backend"] == "export_strict"
 
 
+def test_weights_from_generators_of_the_scripts_own_are_random_too():
+    drawn = """
+        import numpy
+        model = nn.Linear(4, 2)
+        model.weight.data = torch.randn(2, 4, generator=torch.Generator().manual_seed(5))
+        model.bias.data = torch.from_numpy(numpy.random.default_rng(5).normal(size=2)).float()
+    """
+    (warning,) = saving("drawn", script(drawn), "drawn", backends="jit_trace").saved[0].warnings
+    assert warning.startswith("RANDOM WEIGHTS: 2 of its 2 parameters")
+
+
 def test_a_file_that_needs_rewrites_turned_off_is_made_and_loaded_without_them():
     text = (CASES / "judge/norm_without_keepdim.py").read_text()
     report = saving("fused", text, "fused", backends="onnx_legacy", diagnose=True)

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.architecture_results import source_of
-from tests.probe.test_drift import CARRIED, blocks
+from tests.probe.test_drift import CARRIED, blocks, returning
 from tests.support.cells import CellBench
 from tests.support.drift import drift_between, drift_of
 from tests.support.releases import managed_python, needs, ready_python
@@ -12,6 +12,11 @@ from tests.support.releases import managed_python, needs, ready_python
 def test_everything_is_carried_and_the_first_submodule_is_found(release_bench):
     assert drift_of(release_bench, CARRIED).state == "same"
     assert drift_of(release_bench, blocks("(x * (1 + NEW)).tanh()")).drift.submodule == "1.inner"
+
+
+def test_a_random_number_that_is_no_tensor_is_no_drift(release_bench):
+    seeded = returning("x * SCALE", "torch.manual_seed(NEW); SCALE = torch.rand(()).item()")
+    assert drift_of(release_bench, seeded).state == "not_known"
 
 
 @pytest.fixture

@@ -168,7 +168,7 @@ class _Report:
             Numbers.NONE: "with no numbers",
         }
         tally = ", ".join(f"{counts[state]:,} {word}" for state, word in words.items() if state in counts)
-        yield Paragraph([f"Each model ran in eager on both sides, with the first side's weights and inputs: {tally}."])
+        yield Paragraph([f"Eager against eager, with the first side's weights and inputs: {tally}."])
         for each in (each for each in found.drift if each.state is Numbers.DRIFTED):
             yield Heading(3, [Name(way_of(each.model, each.scenario, each.device)), " ", Label("drifted", "bad")])
             yield Paragraph([Quote(each.summary)])
