@@ -49,7 +49,7 @@ class KernelCache:
                     if _digest(file) == path.name:
                         os.utime(entry)
                         return path
-        self.forget(tenant, key)
+                self.forget(tenant, key)
         return None
 
     def forget(self, tenant: str, key: str) -> None:

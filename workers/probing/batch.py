@@ -67,6 +67,8 @@ class CellRun:
     lacked: frozenset[str] = frozenset()
     insight: Insight = field(default_factory=Insight)
     extract: Extract | None = None
+    # It passed its memory while the worker compiled for it, perhaps a header that it would have done without.
+    filled_by_a_compiler: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,9 @@ class BatchProcess:
         died_loading_again = intake.loaded and intake.stage is Stage.LOAD and outcome.verdict is Verdict.BROKEN
         once = plan.model.kind is ModelKind.SCRIPT and (intake.asks_to_run_once or died_loading_again)
         run = CellRun(outcome, log, seconds, intake.survey, steady, once and not variation.run_once, lacked)
-        return replace(run, insight=intake.insight, extract=intake.extract)
+        return replace(
+            run, insight=intake.insight, extract=intake.extract, filled_by_a_compiler=watch.filled_by_a_compiler
+        )
 
     def finish(self) -> bool:
         """Ends the batch process. Returns whether the probe can serve another batch."""

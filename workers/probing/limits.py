@@ -50,6 +50,7 @@ class Watch:
     def __init__(self, probe: ProbeProcess, limits: Limits, compilers: Callable[[], set[psutil.Process]]) -> None:
         # The worker runs these for the cell, and they count as its own.
         self._compilers = compilers
+        self.filled_by_a_compiler = False
         self._probe = probe
         self._limits = limits
         self._before = probe.descendants()
@@ -94,7 +95,10 @@ class Watch:
         self._measured_at = now
         if not self._members or now - self._listed_at > _RELIST_SECONDS:
             self._list_members()
-        return endings.out_of_memory(self._limits.memory_bytes) if self._over_memory() else None
+        if not self._over_memory():
+            return None
+        self.filled_by_a_compiler = bool(self._compilers())
+        return endings.out_of_memory(self._limits.memory_bytes)
 
     def stop_cell(self, at_once: bool) -> None:
         self._list_members()

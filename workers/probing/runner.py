@@ -84,7 +84,7 @@ class CellRunner:
         first = attempt(cold=self._cold)
         if first.outcome.verdict is Verdict.ERROR and not first.lacked:
             return attempt(cold=True)
-        if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT):
+        if first.outcome.verdict in (Verdict.CRASH, Verdict.TIMEOUT) or first.filled_by_a_compiler:
             return _settle(first, attempt(cold=True))
         if not self._cold and _may_be_the_forks_doing(first.outcome) and first.outcome.summary not in self._confirmed:
             settled = _settle(first, attempt(cold=True))

@@ -40,6 +40,16 @@ if not hasattr(subprocess, "stock"):
     subprocess.run = lambda words, **how: subprocess.stock([*words, *["-I" + OWN] * ("-shared" in words)], **how)
 OWN = os.path.abspath("own")
 """
+GREEDY_WHEN_SERVED = f"""
+import os
+from torch._inductor import cpp_builder
+
+if os.path.exists("../{SOCKET}"):
+    path = os.environ["TMPDIR"] + "/greedy.cpp"
+    doublings = [f"#define M{{n + 1}} M{{n}}, M{{n}}" for n in range(30)]
+    open(path, "w").write("\\n".join(["#define M0 0", *doublings, "int all[] = {{M30}};"]))
+    cpp_builder.subprocess.run([os.environ["CXX"], path, "-c", "-o", path + ".o"])
+{MODEL}"""
 SAYS_IF_SERVED = f"import os\nprint('SERVED', os.path.exists('../{SOCKET}'))\n{MODEL}"
 
 
@@ -63,6 +73,12 @@ def test_a_script_that_changes_what_the_compiler_reads_gets_no_kept_kernel(bench
     outcome = bench.run(quick + change + MODEL, "compile", files=OWN_HEADER)
     assert outcome.verdict is Verdict.FAIL and "the header of the script" in outcome.error.message
     assert kept(bench) == before
+
+
+def test_the_workers_compiler_is_held_to_the_cells_memory_and_does_not_decide_its_verdict(bench):
+    outcome = bench.run(GREEDY_WHEN_SERVED, "fx", memory_mb=1000)
+    assert outcome.verdict is Verdict.PASS
+    assert outcome.checks[-1].name == "new process" and "memory" in outcome.checks[-1].detail
 
 
 def test_a_brand_new_process_and_a_measurement_go_without_it(bench):
