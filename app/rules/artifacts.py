@@ -10,7 +10,7 @@ from canitrace.app.rules.labels import without_build
 from canitrace.app.rules.text import file_name
 from canitrace.probe.contract import FINDINGS, Caveat, Device, LeftFile, Scenario, TensorSpec, Verdict
 from canitrace.probe.contract.backends import AS_WRITTEN, LOAD, row_of
-from canitrace.probe.contract.saved import MANIFEST
+from canitrace.probe.contract.saved import EXAMPLES, MANIFEST
 
 # No file with another verdict is kept.
 KEPT = (Verdict.PASS, Verdict.PARTIAL, Verdict.UNVERIFIED)
@@ -66,6 +66,10 @@ class ArtifactView(Description):
     @property
     def manifest_name(self) -> str:
         return self.files[0].name + MANIFEST
+
+    @property
+    def has_external_data(self) -> bool:
+        return any(each.name not in EXAMPLES for each in self.files[1:])
 
     @property
     def manifest_bytes(self) -> bytes:

@@ -1,5 +1,6 @@
 """Files that each release saves, and `load` on them there and in the newest."""
 
+import hashlib
 import json
 import subprocess
 
@@ -60,3 +61,13 @@ def test_an_aotinductor_package_is_kept_and_is_a_model(tmp_path):
     (package,) = saved_on("2.8.0", tmp_path, "aot_inductor")
     code, answer = run(tmp_path, "check", package, "--env", spec_for("2.8.0"))
     assert (code, answer["results"][0]["checks"][0]["detail"]) == (0, "as AOTInductor")
+
+
+@needs("2.8.0")
+def test_an_executorch_program_is_kept_as_the_bytes_that_its_manifest_names(tmp_path):
+    (tmp_path / "net.py").write_text(NET)
+    options = "--backend", "executorch", "--with", "executorch==0.7.*", "--with", "setuptools<81", "--save", "out"
+    code, answer = run(tmp_path, "check", "net.py", "--env", spec_for("2.8.0"), *options)
+    program = tmp_path / answer["saved"][0]["path"]
+    assert (code, program.suffix, program.read_bytes()[4:6]) == (0, ".pte", b"ET"), answer
+    assert hashlib.sha256(program.read_bytes()).hexdigest() in next(program.parent.glob("*.json")).read_text()

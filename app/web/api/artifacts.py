@@ -16,7 +16,6 @@ from canitrace.app.store.database import Database
 from canitrace.app.web.api.downloads import as_file
 from canitrace.app.web.auth import Reader
 from canitrace.app.web.context import Id, Reading, TheService
-from canitrace.probe.contract.saved import EXAMPLES
 
 router = APIRouter(prefix="/results", tags=["results"])
 _BYTES = "application/octet-stream"
@@ -33,10 +32,10 @@ def get_artifact(
 ) -> Response:
     """For a result of a job with `keep`. It gives the program, or a zip if that has external data."""
     view = artifacts.to_fetch(session, actor, results.find(session, result_id))
-    program, *others = view.files
+    program = view.files[0]
     if file == view.manifest_name:
         return _attachment([view.manifest_bytes], "application/json", file, len(view.manifest_bytes))
-    if file is None and (as_zip or any(each.name not in EXAMPLES for each in others)):
+    if file is None and (as_zip or view.has_external_data):
         return _attachment(_zipped(service.database, view), "application/zip", f"{view.name}.zip")
     chosen = next((each for each in view.files if each.name == (file or program.name)), None)
     if chosen is None:
