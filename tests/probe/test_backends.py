@@ -77,9 +77,9 @@ def test_every_graph_has_the_same_format(outcome_of, backend):
     assert "sigmoid" in graph.text.lower()
     (sigmoid,) = [node for node in graph.nodes if "sigmoid" in node.operator.lower()]
     assert sigmoid.inputs[0] in sigmoid.arguments
-    # TorchScript's compiler knows no shapes, and two of the tracers keep no source lines.
+    # TorchScript's compiler knows no shapes.
     assert (sigmoid.shape, sigmoid.dtype) == (("", "") if backend == "jit_script" else ("[2, 3]", "float32"))
-    assert sigmoid.source == ("" if backend in ("fx", "onnx_legacy") else "script.py:7")
+    assert sigmoid.source == "script.py:7"
     assert any(node.module == "blocks.0" for node in graph.nodes if node.kind == "call")
 
 

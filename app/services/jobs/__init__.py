@@ -44,6 +44,7 @@ class JobProgress(BaseModel):
     problem: str | None = Field(default=None, description="Why some of its cells will never be run.")
     seconds_left: float | None = Field(default=None, description="At its pace so far, while it runs and has one.")
     building: list[str] = Field(description="A line for each environment that is being built for it.")
+    diagnose: bool = Field(default=False, description="Whether its findings are diagnosed.")
     drift_done: int = 0
     drift_total: int = Field(default=0, description="Its comparisons of eager's numbers, which are no cells.")
 
@@ -170,6 +171,7 @@ def _progress(session: Session, job: Job, lanes: list[tuple[Lane, str, bool]], d
         problem=job.problem if is_short or job.cancelled_at else None,
         seconds_left=_seconds_left(session, job, total - done) if state is JobState.RUNNING else None,
         building=_building(session, {lane.environment_id: name for lane, name in left}) if left else [],
+        diagnose=job.diagnose,
         drift_done=drifts[0],
         drift_total=drifts[1],
     )

@@ -26,8 +26,8 @@ class Progress:
     @property
     def note(self) -> str:
         job = self.job
-        # Only a diagnosis keeps a job running once every cell has its result.
-        is_diagnosing = 0 < job.done == job.total and any(verdict in DIAGNOSED for verdict in job.verdicts)
+        has_findings = any(verdict in DIAGNOSED for verdict in job.verdicts)
+        is_diagnosing = job.diagnose and has_findings and job.done == job.total
         return self.delay or "diagnosing" * is_diagnosing
 
 
