@@ -43,7 +43,7 @@ def shrink(
         # As bytes, because Python reads a script as UTF-8 whatever the terminal's encoding is.
         typer.echo((found.script or "").encode(), nl=False)
         told = [f"{found.lines} lines from {found.lines_at_first}, in {found.tries} tries and {found.seconds:.0f} s."]
-        if found.lines > found.lines_at_first > 0:
+        if found.lines and found.lines_at_first and found.lines > found.lines_at_first:
             told[0] += " It is longer because it also has the lines that show the fault."
         told.append(f"{'Confirmed in a brand-new process' if found.confirmed else 'Not confirmed'}: {found.summary}")
         console(stderr=True).print("\n".join([*(told if found.script else ()), *found.notes]), soft_wrap=True)
