@@ -52,6 +52,8 @@ def test_every_route_opens_and_every_link_leads_somewhere(lab, admin):
             if "html" in response.headers["content-type"]:
                 links = (each.get("href", "").partition("#")[0] for each in elements_of(response, "a"))
                 todo += [link for link in links if link.startswith("/")]
+    assert "makes no file" in failed.pop("/api/v1/results/1/artifact?")[1]
+    assert "has not been shrunk" in failed.pop("/api/v1/results/1/shrink?")[1]
     assert failed == {}
     both = ["/results/1", "/models/1", "/sweeps/1", "/changes", "/bisects/1", "/compare", "/causes"]
     expected = {

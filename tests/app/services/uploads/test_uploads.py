@@ -3,6 +3,7 @@ import hashlib
 import sys
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import func, select, update
@@ -71,7 +72,7 @@ def test_a_file_is_stored_once_and_its_hash_alone_gives_nobody_else_anything(web
     assert list((settings.home / "files").iterdir()) == []
 
 
-def test_another_tokens_options_that_can_run_code_never_run_beside_a_file(web, database):
+def test_another_tokens_options_that_can_run_code_never_run_beside_a_file(web, database, settings):
     ada, bob = web.client("submitter", "ada"), web.client("submitter", "bob")
     ada.put(FILE, content=CONTENT)
     post(ada, large_files={"w.pt": DIGEST})
@@ -83,7 +84,7 @@ def test_another_tokens_options_that_can_run_code_never_run_beside_a_file(web, d
         claim = claim_next(database)
         with database.read() as session:
             model = models.draft_of(session, session.get(Revision, claim.revision_id))
-        withheld.append(BatchRun(None, claim, None)._could_leak(model, [backend]))
+        withheld.append(BatchRun(SimpleNamespace(settings=settings), claim, None)._could_leak(model, [backend]))
     assert withheld == [False, False, True]
     assert large_files.gather(database, Settings(), model.outside, True, lambda: False).to_show == ()
 
