@@ -23,15 +23,17 @@ def printed(settings, database):
 
 
 def test_it_says_how_to_get_a_repro_and_the_graph_of_a_pass(printed):
-    assert printed(fx="fail", export=captured(transformer(1)))[-2:] == [
+    assert printed(fx="fail", export=captured(transformer(1)))[-3:] == [
         "`canitrace repro 1` prints a stand-alone script; --diagnose looks for workarounds.",
+        "`canitrace shrink 1` cuts it down to a few lines.",
         "The first pass is result 2. `canitrace graph 2` prints its operators.",
     ]
 
 
 def test_results_from_a_server_are_not_looked_for_in_the_local_database(printed):
-    assert printed("http://ci:8000", fx="fail", export=captured(transformer(1)))[-2:] == [
+    assert printed("http://ci:8000", fx="fail", export=captured(transformer(1)))[-3:] == [
         "`canitrace repro 1 --server http://ci:8000` prints a stand-alone script; --diagnose looks for workarounds.",
+        "`canitrace shrink 1 --server http://ci:8000` cuts it down to a few lines.",
         "The first pass is result 2. http://ci:8000/results/2 shows its operators.",
     ]
 
