@@ -3,15 +3,21 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Its needs differ between its CPU and CUDA builds, so it is pinned alone.
 TORCH := torch==2.13.0
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+NEEDS_NO_MORE := not releases and not image and not gpu
 
-.PHONY: run test test-releases test-image test-gpu bench lint format pins
+.PHONY: run test test-long test-releases test-image test-gpu bench lint format pins
 
 run: .venv/.product
 	$(BIN)/canitrace serve --demo $(ARGS)
 
 test: .venv/.development
 	$(BIN)/python tools/fetch_test_programs.py
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not long and $(NEEDS_NO_MORE)' $(ARGS)
+
+test-long: .venv/.development
+	$(BIN)/python tools/fetch_test_programs.py
+	$(PYTEST) -m 'long and $(NEEDS_NO_MORE)' $(ARGS)
 
 # RELEASES="2.8.0 2.3.1" chooses some. With MINUTES=30, those that do not fit the time or the disk are left out.
 test-releases: .venv/.development

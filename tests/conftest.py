@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,9 @@ from tests.support.services import Postgres
 from tools.fetch_test_programs import put_on_path
 
 put_on_path()
+
+_LONG = {line for line in Path(__file__).with_name("long.txt").read_text().splitlines() if not line.startswith("#")}
+_QUICK_ON_POSTGRES = ("tests/app/store/", "tests/app/services/queue/")
 
 
 def pytest_generate_tests(metafunc):
@@ -23,6 +27,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "release" in item.fixturenames:
             item.add_marker(pytest.mark.one_release)
+        if item.nodeid.startswith("tests/releases/"):
+            # Or `make test` would download every release.
+            item.add_marker(pytest.mark.releases)
+        on_postgres = hasattr(item, "callspec") and item.callspec.params.get("store_url") == "postgres"
+        if item.nodeid.partition("::")[0] in _LONG or (on_postgres and not item.nodeid.startswith(_QUICK_ON_POSTGRES)):
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(scope="session", autouse=True)
