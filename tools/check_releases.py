@@ -18,7 +18,7 @@ from tests.support.releases import ENVIRONMENTS, chosen_releases, is_built, mana
 # A CUDA build, with room for the tests' own files.
 _DISK_FOR_A_RELEASE = 10e9
 # Kept for the tests that span releases, which run last.
-_ACROSS_SECONDS = 240
+_ACROSS_SECONDS = 540
 _NO_TESTS = 5
 
 

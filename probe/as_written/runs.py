@@ -31,6 +31,7 @@ from ..forking import end_descendants, fork
 from ..importing import when_imported
 from ..kernels import use_workers_cache
 from ..models.project import enter_project, own_sources
+from ..warmup import renew_thread_pool
 
 _SETS_A_VARIABLE = re.compile(
     rb"(environ(\[|\.setdefault\(|\.update\(|\s*\|=)|putenv\()[^)\]]*?"
@@ -90,7 +91,7 @@ class Runner:
             self._restore_files()
         self._count += 1
         stages, writing = os.pipe()
-        pid = fork(lambda: run_script(run, writing) if self.forks else _in_new_interpreter(run, writing))
+        pid = fork(lambda: _in_this_fork(run, writing) if self.forks else _in_new_interpreter(run, writing))
         os.close(writing)
         ended = status = 0
         while True:
@@ -116,6 +117,12 @@ class Runner:
                 else:
                     path.unlink()
         shutil.copytree(self._home / "files", self._model_folder, symlinks=True, dirs_exist_ok=True)
+
+
+def _in_this_fork(run: Run, stages: int) -> None:
+    if "torch" in sys.modules:
+        renew_thread_pool()
+    run_script(run, stages)
 
 
 def _in_new_interpreter(run: Run, stages: int) -> None:

@@ -21,10 +21,10 @@ MEASURED = {
     "2.1.2": {(DROPOUT, "aot_eager"): ("AOT autograd", "operator.iadd", None), NORM: FUSED},
     "2.2.2": {VOTES: SCATTERED},
     "2.3.1": {("generator_reads_growing_list", "dynamo"): ("dynamo", "aten.cat", None)},
-    "2.7.1": {(DROPOUT, "aot_eager"): ("AOT autograd", "operator.iadd", None)},
+    "2.7.1": {(DROPOUT, "aot_eager"): ("AOT autograd", "operator.iadd", "trace first")},
     "2.8.0": {
         VOTES: SCATTERED,
-        (DROPOUT, "export[decompose=True]"): ("decompositions", "aten.add_.Tensor", None),
+        (DROPOUT, "export[decompose=True]"): ("decompositions", "aten.add_.Tensor", "trace first"),
         ("as_written/onnx_length_baked_in", "as_written"): ("capture", "aten.div", None),
     },
     "2.16.0": {VOTES: SCATTERED, ("as_written/hook_added_after_compile", "as_written"): ("dynamo", "aten.tanh", None)},
