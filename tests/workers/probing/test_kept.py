@@ -71,7 +71,8 @@ def test_it_ends_by_itself_and_leaves_nothing(spec, home):
 def test_it_ends_when_what_it_needs_is_deleted(spec, home, what):
     family = command(spec)
     assert still_running(family) == family
-    shutil.rmtree(home if what == "home" else spec.interpreter.overlay)
+    # The keeper may notice halfway, and remove its own folder first.
+    shutil.rmtree(home if what == "home" else spec.interpreter.overlay, ignore_errors=True)
     assert ends(family)
 
 
