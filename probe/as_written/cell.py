@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from .. import devices, locations
 from ..contract import (
+    EAGER_RAISES,
     Caveat,
     CellRequest,
     Fault,
@@ -131,7 +132,7 @@ class ScriptCell:
                     return replace(outcome, repro=repro.write(self._request, report))
         outcome = replace(report.outcome(), repro=repro.write(self._request, report))
         if own and own.verdict is Verdict.BROKEN and outcome.verdict in (Verdict.WRONG, Verdict.FRAGILE, Verdict.FAIL):
-            outcome.caveats.append(Caveat("eager_raises", f"the script also raises in eager, later: {own.summary}"))
+            outcome.caveats.append(Caveat(EAGER_RAISES, f"the script also raises in eager, later: {own.summary}"))
         return outcome
 
     def _only_draws_stand_in_the_way(self, report: Report) -> bool:

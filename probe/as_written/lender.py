@@ -233,7 +233,8 @@ class Borrower:
                     self.captured.append(entry)
         called = [it for it in self.captured if (it.calls or it.earlier) and id(it.target) not in self.training_steps]
         unlent.extend(entry.how for entry in called[1:])
-        for entry in called[:1]:
+        if called:
+            entry = called[0]
             return entry.model, entry.calls or entry.earlier, f"the model of {entry.how}, with its call at {entry.line}"
         modules = [entry for entry in self.seen.values() if entry.calls and isinstance(entry.target, torch.nn.Module)]
         if not modules:

@@ -56,6 +56,8 @@ FINDINGS = frozenset(
 
 # A `partial` is right, but its graph breaks are worth looking into.
 DIAGNOSED = FINDINGS | {Verdict.PARTIAL}
+# The kind of caveat on a finding whose script also raises in eager, later on.
+EAGER_RAISES = "eager_raises"
 
 
 class Fault(_Word):

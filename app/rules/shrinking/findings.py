@@ -3,10 +3,8 @@
 from pydantic import BaseModel, Field
 
 from canitrace.app.rules.causes import cause_key
-from canitrace.probe.contract import FINDINGS, Mismatch, Outcome, Verdict
+from canitrace.probe.contract import EAGER_RAISES, FINDINGS, Mismatch, Outcome, Verdict
 from canitrace.probe.contract.backends import LOAD
-
-EAGER_RAISES = "eager_raises"
 
 
 class Shrunk(BaseModel):
