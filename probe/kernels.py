@@ -6,13 +6,17 @@ compiler is the cell's own.
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import functools
 import json
 import os
 import re
 import socket
 import subprocess
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +26,7 @@ from .importing import when_imported
 # A script that replaces one of these may change what is built.
 _STOCK = {name: getattr(subprocess, name) for name in ("run", "check_output", "Popen")}
 _scratch: Path | None = None
+_AHEAD = "kernels-ahead"
 
 
 def use_workers_cache(scratch: Path) -> None:
@@ -32,6 +37,7 @@ def use_workers_cache(scratch: Path) -> None:
         stand_in = _Subprocess()
         for name in ("torch._inductor.codecache", "torch._inductor.cpp_builder"):
             when_imported(name, lambda module: setattr(module, "subprocess", stand_in))
+        when_imported("torch._inductor.codecache", _ask_ahead)
 
 
 def is_served() -> bool:
@@ -54,6 +60,38 @@ def ask(**request: Any) -> bytes | None:
             size, content = int(reply.readline()), reply.read()
         return content if len(content) == size else None
     return None
+
+
+def _ask_ahead(codecache: Any) -> None:
+    """For all of a graph's kernels at once, before its code asks for them one by one and finds them built."""
+    begin = getattr(getattr(codecache, "CppPythonBindingsCodeCache", None), "load_pybinding_async", None)
+    if begin is None or hasattr(codecache.PyCodeCache.load_by_key_path, "asks_ahead"):
+        return
+    load = codecache.PyCodeCache.load_by_key_path.__func__
+
+    @functools.wraps(load)
+    def load_by_key_path(cls: Any, key: str, path: str, *args: Any, **kwargs: Any) -> Any:
+        # Whatever fails here fails again in torch's own turn.
+        with contextlib.suppress(Exception), ThreadPoolExecutor(contract.AT_ONCE, _AHEAD) as pool:
+
+            def submit(build: Callable[[], None]) -> None:
+                pool.submit(build)
+
+            for types, source in _kernels_in(Path(path)) if is_served() else ():
+                begin(types, source, submit_fn=submit)
+        return load(cls, key, path, *args, **kwargs)
+
+    vars(load_by_key_path)["asks_ahead"] = True
+    codecache.PyCodeCache.load_by_key_path = classmethod(load_by_key_path)
+
+
+def _kernels_in(generated: Path) -> list[list[Any]]:
+    calls = [getattr(line, "value", None) for line in ast.parse(generated.read_bytes()).body]
+    return [
+        [ast.literal_eval(argument) for argument in call.args]
+        for call in calls
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", "") == "cpp_pybinding"
+    ]
 
 
 class _Subprocess:
@@ -94,6 +132,8 @@ class _Subprocess:
                     return True
             except (OSError, ValueError):
                 Path(output).unlink(missing_ok=True)
+        if threading.current_thread().name.startswith(_AHEAD):
+            raise RuntimeError("The cell runs its own compiler for one kernel at a time.")
         if header and not Path(_after("-o", header["arguments"])).exists():
             run(header["arguments"], **{**options, "env": header["variables"]})
         return False

@@ -152,6 +152,10 @@ def warm_inductor() -> None:
     with _optional():
         # A hash of all of torch's source.
         importlib.import_module("torch._inductor.codecache").torch_key()
+    for name in ("triton.runtime.cache", "triton.compiler.compiler"):
+        with _optional():
+            # And one of Triton's, if inductor has imported it.
+            sys.modules[name].triton_key()
     gc.freeze()
     gc.enable()
 

@@ -129,7 +129,7 @@ class BatchRun:
         backends = list(dict.fromkeys(backends))
         withheld = self._could_leak(model, backends)
         files = large_files.gather(context.database, context.settings, model.outside, withheld, self._stopped)
-        kernels = KernelCache.of(context.settings) if context.settings.kernel_cache else None
+        kernels = KernelCache.of(context.settings, context.turns) if context.settings.kernel_cache else None
         device = self._lane.device
         plan = BatchPlan(model.source, model.files, backends, device, self._limits, repositories, files, kernels)
         with (

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ from canitrace.probe.contract import Device
 from canitrace.workers import cuda_driver, machine
 from canitrace.workers.environments import Environments
 from canitrace.workers.interpreter import Contents, Interpreter, Wanted
+from canitrace.workers.kernels.turns import Turns
 from canitrace.workers.probing.launching import ProbeSpec
 from canitrace.workers.probing.process import StoppedError
 from canitrace.workers.probing.runner import ProbePool
@@ -76,6 +77,7 @@ class SlotContext:
     pool: ProbePool
     memory_limit_bytes: int
     stopping: threading.Event
+    turns: Turns = field(default_factory=Turns)
 
     def transact(self, work: Callable[[Session], _Answer]) -> _Answer:
         """Outlasts a database outage, so that work already done is not thrown away. `work` must bear repeating."""

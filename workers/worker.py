@@ -23,6 +23,7 @@ from canitrace.workers.batches import BatchRun
 from canitrace.workers.builder import Builder
 from canitrace.workers.claiming import Claimer
 from canitrace.workers.environments import Environments
+from canitrace.workers.kernels.turns import Turns
 from canitrace.workers.probing.process import StoppedError
 from canitrace.workers.probing.runner import ProbePool
 from canitrace.workers.probing.sandbox import find_isolation
@@ -60,6 +61,7 @@ class Worker:
             pool or ProbePool(max_idle=2 * self.slot_count),
             plan.memory_limit_bytes,
             stopping=threading.Event(),
+            turns=Turns(idle_slots=lambda: self.slot_count - len(self._claimer.running)),
         )
         self._state = WorkerState(
             name=self.name,

@@ -15,6 +15,8 @@ SOCKET = "kernels.socket"
 # A compiler's output; and which instruction sets are known to work, which only a batch process may tell.
 BUILD, RECALL, REMEMBER = "build", "recall", "remember"
 MAX_REQUEST_BYTES = 8_000_000
+# How many requests of one cell are read at a time.
+AT_ONCE = 4
 SOURCE = r"/.*\.(?:cpp|hpp|h)"
 OWN_INCLUDE = r'(?m)^[ \t]*#include "(/[^"\n]*)"'
 

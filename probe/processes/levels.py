@@ -230,11 +230,13 @@ def _serve_batch(channel: Channel, warm: bool) -> None:
 
 
 def _wait_for(cell: int, channel: Channel) -> int:
+    began = time.monotonic()
     while True:
         ended, status = os.waitpid(cell, os.WNOHANG)
         if ended:
             return os.waitstatus_to_exitcode(status)
-        if channel.worker_left(within_seconds=0.01):
+        # Looking costs a hundredth of a core, so a long cell is looked at less often.
+        if channel.worker_left(within_seconds=0.01 if time.monotonic() - began < 5 else 0.05):
             os.kill(cell, signal.SIGKILL)
             end_descendants(cell)
             os._exit(0)

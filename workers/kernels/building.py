@@ -1,6 +1,7 @@
 """Runs a cell's compiler command where no cell can reach: in a sandbox like the cell's, with a folder of its own."""
 
 import io
+import itertools
 import os
 import subprocess
 import threading
@@ -20,13 +21,13 @@ _WITHIN_THAT_SIZE = ["/bin/sh", "-c", f'ulimit -f {LARGEST_FILE_BYTES // 512} &&
 
 
 class Builder:
-    """Builds one file at a time. Any thread may stop it, for good."""
+    """Builds for one cell, from any number of threads. Any thread may stop it, for good."""
 
     def __init__(self, spec: ProbeSpec) -> None:
         self._spec = spec
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
-        self._stopped = False
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self.stopped = threading.Event()
 
     @contextmanager
     def built(self, command: Command, beside: Mapping[str, Path]) -> Iterator[io.BufferedIOBase]:
@@ -54,24 +55,40 @@ class Builder:
                 yield file
 
     def processes(self) -> set[psutil.Process]:
-        process = self._process
-        with suppress(psutil.Error):
-            if process and process.returncode is None:
-                first = psutil.Process(process.pid)
-                return {first, *first.children(recursive=True)}
-        return set()
+        """Those of the build that takes most memory. The others are within what their idle slots may take."""
+        return max(self._families(), key=_resident_bytes, default=set())
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
-        for process in self.processes():
+            self.stopped.set()
+        for process in itertools.chain(*self._families()):
             with suppress(psutil.Error):
                 process.kill()
 
+    def _families(self) -> Iterator[set[psutil.Process]]:
+        with self._lock:
+            running = [process.pid for process in self._running if process.returncode is None]
+        for pid in running:
+            with suppress(psutil.Error):
+                first = psutil.Process(pid)
+                yield {first, *first.children(recursive=True)}
+
     def _run(self, arguments: list[str], variables: dict[str, str], folder: Path) -> int:
         with self._lock:
-            if self._stopped:
+            if self.stopped.is_set():
                 raise NotCacheableError("its cell has ended")
             quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            self._process = spawn(arguments, env=variables, cwd=folder, **quiet)
-        return self._process.wait()
+            process = spawn(arguments, env=variables, cwd=folder, **quiet)
+            self._running.add(process)
+        status = process.wait()
+        with self._lock:
+            self._running.remove(process)
+        return status
+
+
+def _resident_bytes(family: set[psutil.Process]) -> int:
+    total = 0
+    for process in family:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total

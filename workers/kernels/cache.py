@@ -6,10 +6,11 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from canitrace.app.settings import Settings
+from canitrace.workers.kernels.turns import Turns
 
 _SHARE_OF_THE_BUDGET = 0.05
 
@@ -22,11 +23,12 @@ class KernelCache:
     budget_bytes: float
     # Holds the size of the environments, as counting afresh takes seconds.
     note: Path
+    turns: Turns = field(default_factory=Turns)
 
     @classmethod
-    def of(cls, settings: Settings) -> "KernelCache":
+    def of(cls, settings: Settings, turns: Turns | None = None) -> "KernelCache":
         note = settings.environments_folder / "canitrace-bytes"
-        return cls(settings.home / "kernels", settings.disk_budget_gb * 1e9, note)
+        return cls(settings.home / "kernels", settings.disk_budget_gb * 1e9, note, turns or Turns())
 
     def room_bytes(self) -> float:
         """Environments go first, as they take far longer to build."""

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -86,6 +87,8 @@ class _Answers:
         self._before_any_script = before_any_script
         self._toolchain = Toolchain(around)
         self._headers: dict[str, Path] = {}
+        # A cell's requests come together, and the first does for all what takes long.
+        self._looking = threading.Lock()
         self._untrimmed_bytes = 0
 
     def to(self, request: _Request) -> Path | None:
@@ -127,22 +130,29 @@ class _Answers:
 
     def _header(self, command: Command, key: str) -> Path:
         """Checked once for each cell, as it is large."""
-        if not (key in self._headers and self._headers[key].exists()):
-            self._headers[key] = self._cache.find(self._spec.tenant, key) or self._build(command, key, {})
-        return self._headers[key]
+        with self._looking:
+            if not (key in self._headers and self._headers[key].exists()):
+                self._headers[key] = self._build(command, key, {})
+            return self._headers[key]
 
     def _read(self, step: _Step, files: Mapping[str, str]) -> tuple[Command, str]:
         command = read_command(step.arguments, step.variables, files, self._around)
-        stamp = self._toolchain.stamp(command.header_folders, command.library_folders)
+        with self._looking:
+            stamp = self._toolchain.stamp(command.header_folders, command.library_folders)
         return command, self._key(dataclasses.astuple(command), stamp)
 
     def _key(self, *parts: object) -> str:
         return digest(self._spec.interpreter.identity, self._spec.sandbox is not None, *parts)
 
     def _build(self, command: Command, key: str, beside: Mapping[str, Path]) -> Path:
-        self.trim(above_bytes=_LEAST_ROOM_BYTES / 2)
-        with self.builder.built(command, beside) as file:
-            kept = self._cache.keep(self._spec.tenant, key, file)
+        tenant = self._spec.tenant
+        with self._cache.turns.taken(tenant, key, self.builder.stopped):
+            # Another cell may have built it meanwhile.
+            if found := self._cache.find(tenant, key):
+                return found
+            self.trim(above_bytes=_LEAST_ROOM_BYTES / 2)
+            with self.builder.built(command, beside) as file:
+                kept = self._cache.keep(tenant, key, file)
         if kept is None:
             raise NotCacheableError("it could not be kept")
         self._untrimmed_bytes += kept.stat().st_size
@@ -153,14 +163,15 @@ class _Server:
     def __init__(self, listener: socket.socket, answers: _Answers) -> None:
         self.answers = answers
         self._listener = listener
-        self._line: socket.socket | None = None
+        self._lines: set[socket.socket] = set()
+        self._room = threading.Semaphore(contract.AT_ONCE)
         self._stopped = False
         self._thread = threading.Thread(target=self._serve, name="kernels", daemon=True)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopped = True
-        for each in filter(None, (self._listener, self._line)):
+        for each in (self._listener, *self._lines.copy()):
             with suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
         self.answers.builder.stop()
@@ -168,13 +179,21 @@ class _Server:
         self.answers.trim()
 
     def _serve(self) -> None:
-        # Closed on any way out, so that no cell waits for an answer that will not come.
-        with suppress(OSError), self._listener:
-            while not self._stopped:
-                self._line, _ = self._listener.accept()
-                with self._line:
-                    if not self._stopped:
-                        self._answer(self._line)
+        # The listener is closed on any way out, so that no cell waits for an answer that will not come.
+        with ThreadPoolExecutor(contract.AT_ONCE, "kernels") as pool, suppress(OSError), self._listener:
+            while self._room.acquire() and not self._stopped:
+                line, _ = self._listener.accept()
+                self._lines.add(line)
+                pool.submit(self._answer_and_close, line)
+
+    def _answer_and_close(self, line: socket.socket) -> None:
+        try:
+            if not self._stopped:
+                self._answer(line)
+        finally:
+            self._lines.remove(line)
+            line.close()
+            self._room.release()
 
     def _answer(self, line: socket.socket) -> None:
         try:

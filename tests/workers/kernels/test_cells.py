@@ -50,6 +50,24 @@ if os.path.exists("../{SOCKET}"):
     open(path, "w").write("\\n".join(["#define M0 0", *doublings, "int all[] = {{M30}};"]))
     cpp_builder.subprocess.run([os.environ["CXX"], path, "-c", "-o", path + ".o"])
 {MODEL}"""
+# Three kernels. It says which thread asked the worker for each, and which ran a compiler of the cell's own.
+SEVERAL = """
+import sys, threading, torch
+
+def tell(event, given):
+    is_own = event == "subprocess.Popen" and "-shared" in given[1]
+    if is_own or event == "socket.connect":
+        sys.stdout.write(f"{'OWN' if is_own else 'ASKED'} {threading.current_thread() is threading.main_thread()}\\n")
+
+if not hasattr(sys, "is_told"):
+    sys.is_told = not sys.addaudithook(tell)
+
+def model(x):
+    return (((x + 1) @ x) * 3 @ x) - 7
+
+def inputs():
+    return (torch.arange(16.0).view(4, 4),), {}
+"""
 SAYS_IF_SERVED = f"import os\nprint('SERVED', os.path.exists('../{SOCKET}'))\n{MODEL}"
 
 
@@ -63,6 +81,19 @@ def test_a_later_cell_compiles_nothing_traces_afresh_and_gets_nothing_that_an_ea
         assert bench.run(WATCHES, "as_written").verdict is Verdict.PASS
         assert bench.last_log.count("SEEN 0 0 0") == 2 and "SPOILT" in bench.last_log
     assert before and kept(bench) == before
+
+
+def test_a_graphs_kernels_are_asked_for_together_and_none_twice(bench):
+    assert bench.run(SEVERAL, "compile").verdict is Verdict.PASS
+    assert bench.last_log.count("ASKED False") == 3 and "OWN" not in bench.last_log
+    # For the text of its header.
+    assert bench.last_log.count("ASKED True") == 1
+
+
+def test_what_the_worker_refuses_is_compiled_in_the_cells_own_thread(bench):
+    quick = "import torch._inductor.config\ntorch._inductor.config.cpp_cache_precompile_headers = False\n"
+    assert bench.run(quick + BY_A_VARIABLE + SEVERAL, "compile").verdict is Verdict.PASS
+    assert bench.last_log.count("OWN True") == 3 and "OWN False" not in bench.last_log
 
 
 @pytest.mark.parametrize("change", [BY_A_VARIABLE, BY_A_PATCH], ids=["variable", "patch"])

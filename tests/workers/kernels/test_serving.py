@@ -8,20 +8,23 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from canitrace.app.settings import Settings
 from canitrace.probe import kernels as client
-from canitrace.probe.contract.kernels import BUILD, RECALL, REMEMBER
+from canitrace.probe.contract.kernels import AT_ONCE, BUILD, RECALL, REMEMBER
 from canitrace.workers import machine
 from canitrace.workers.kernels.cache import KernelCache
 from canitrace.workers.kernels.serving import serving
+from canitrace.workers.kernels.turns import Turns
 from canitrace.workers.probing.launching import variables_of
 from canitrace.workers.probing.scratch import Scratch
 from tests.support.cells import CellBench
+from tests.support.processes import wait_for
 
 SOURCE = '#include <installed.h>\nextern "C" int answer() { return ANSWER; }\n'
 SLOW = "constexpr long f(int n) { long s = 0; for (int i = 0; i < 200000; i++) s += i % n; return s; }\n" + "".join(
@@ -168,7 +171,53 @@ def test_the_end_of_a_cell_ends_its_compiler_and_leaves_no_entry(cells):
                 time.sleep(0.01)
         assert len(compilers) >= 2 and asked.result() is None
     assert not list(cells.cache.root.glob("*/*")) and not busy()
-    assert "kernels" not in [thread.name for thread in threading.enumerate()]
+    assert not any(thread.name.startswith("kernels") for thread in threading.enumerate())
+
+
+def compilers_at_work():
+    return {child.pid for child in psutil.Process().children(recursive=True) if is_compiling(child)}
+
+
+def is_compiling(process):
+    with suppress(psutil.Error):
+        return process.name() == "cc1plus" and process.status() != psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(("idle_slots", "sources", "expected"), [(0, 3, 1), (1, 3, 2), (9, 6, AT_ONCE), (9, 1, 1)])
+def test_a_cell_borrows_idle_slots_and_no_kernel_is_built_twice_at_once(cells, idle_slots, sources, expected):
+    cells.cache = dataclasses.replace(cells.cache, turns=Turns(lambda: idle_slots))
+    with ThreadPoolExecutor(6) as pool:
+        with cells.one():
+            asked = [pool.submit(cells.ask, f"{SLOW}int mark{number % sources};") for number in range(6)]
+            wait_for(lambda: len(compilers_at_work()) >= expected)
+            time.sleep(0.5)
+            assert len(compilers_at_work()) == expected
+        assert [each.result() for each in asked] == [None] * 6
+    wait_for(lambda: not compilers_at_work())
+    assert not cells.kept()
+
+
+def test_those_who_waited_for_a_kernel_get_it(cells):
+    cells.cache = dataclasses.replace(cells.cache, turns=Turns(lambda: 3))
+    with cells.one(), ThreadPoolExecutor(8) as pool:
+        built = list(pool.map(lambda number: cells.ask(f"int mark{number % 2};", header="int both;"), range(8)))
+    assert built == built[:2] * 4 and b"mark0" in built[0] and b"mark1" in built[1]
+    assert len(cells.kept()) == 3
+
+
+def test_another_cell_keeps_its_own_slot_and_takes_over_a_build_that_was_given_up():
+    turns, first, second = Turns(), threading.Event(), threading.Event()
+
+    def build(tenant, key, cell):
+        with turns.taken(tenant, key, cell):
+            return "built"
+
+    with ThreadPoolExecutor() as pool:
+        with turns.taken("token-1", "a", first):
+            assert build("token-1", "b", second) == build("token-2", "a", second) == "built"
+            waiting = pool.submit(build, "token-1", "a", second)
+            assert not wait([waiting], timeout=0.3).done
+        assert waiting.result() == "built"
 
 
 def test_a_worker_that_is_killed_as_it_writes_leaves_nothing_that_is_found(tmp_path):
