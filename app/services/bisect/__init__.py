@@ -20,7 +20,7 @@ from canitrace.app.rules.reviews import CellKey
 from canitrace.app.rules.text import one_line
 from canitrace.app.services import jobs, models, results
 from canitrace.app.services.bisect import ranges
-from canitrace.app.services.bisect.steps import candidates_of, find, steps_of, verdicts_of
+from canitrace.app.services.bisect.steps import candidates_of, find, not_run_cold, steps_of, verdicts_of
 from canitrace.app.services.environments import pairs
 from canitrace.app.services.jobs import chosen_cells, job_rows, limits, submission
 from canitrace.app.services.models.requests import ModelRequest
@@ -35,6 +35,7 @@ from canitrace.app.store.tables.results import Result
 from canitrace.app.store.tables.sweeps import Bisect, BisectStep, RunState
 from canitrace.app.store.tables.tokens import Role
 from canitrace.probe.contract import Device, Scenario, Verdict
+from canitrace.probe.contract.backends import AS_WRITTEN, runnable
 
 
 class BisectRequest(BaseModel):
@@ -92,10 +93,16 @@ def start(database: Database, settings: Settings, actor: Actor, request: BisectR
         marked = ranges.with_what_is_at_hand(session, bisect, candidates, held=hold is not None)
         bisect.plan = {"releases": [dataclasses.asdict(each) for each in marked]}
         title = f"Bisecting {name} on {way_of(bisect.backend, bisect.scenario, bisect.device)}"
-        bisect.job = job_rows.new_job(session, actor, title, request.timeout or settings.timeout_seconds)
+        options = job_rows.Options(cold=_could_use_kept_kernels(bisect))
+        bisect.job = job_rows.new_job(session, actor, title, request.timeout or settings.timeout_seconds, options)
         session.add(bisect)
         session.flush()
         return bisect.id
+
+
+def _could_use_kept_kernels(bisect: Bisect) -> bool:
+    row = runnable(bisect.backend)
+    return bisect.device is Device.CPU and (bisect.backend == AS_WRITTEN or bool(row and row.needs_compiler))
 
 
 def cancel(session: Session, actor: Actor, bisect_id: int) -> None:
@@ -130,14 +137,14 @@ def advance(database: Database, settings: Settings, bisect_id: int) -> list[int]
         if _next_trials(session, bisect) != wanted:
             return []
         for trial, track in tracks.items():
-            step = BisectStep(bisect_id=bisect.id, release=trial.release, other=trial.other)
+            step = BisectStep(bisect_id=bisect.id, release=trial.release, other=trial.other, result_id=None)
             if isinstance(track, Track):
                 step.environment_id = track.environment_id
                 cell = CellKey(bisect.revision_id, track.environment_id, bisect.backend, bisect.scenario, bisect.device)
                 chosen_cells.add(session, bisect.job, [(cell, track.id)], Priority.INTERACTIVE)
             else:
                 step.problem = track
-            session.add(step)
+            session.merge(step)
     return [bisect.job_id]
 
 
@@ -154,6 +161,11 @@ def _next_trials(session: Session, bisect: Bisect) -> list[Trial]:
         if result is None:
             step.problem = step.problem or "Its environment was removed."
     found = survey(candidates_of(bisect), verdicts_of(steps))
+    sides = {side for turn in found.turns for side in (turn.before, turn.after)}
+    if not found.wanted and bisect.job.cold and (stored := sorted(sides & not_run_cold(session, steps))):
+        # Stored results guide the search, but no change rests on kept kernels.
+        bisect.job.fresh = True
+        return stored
     if not found.wanted:
         bisect.state = RunState.DONE
         if len(found.standing) < 2:

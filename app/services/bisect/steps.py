@@ -9,7 +9,7 @@ from canitrace.app.errors import NotFoundError
 from canitrace.app.rules.bisect import Candidate, Trial
 from canitrace.app.services.results import references
 from canitrace.app.store import locks
-from canitrace.app.store.tables.jobs import Batch, Cell, Lane
+from canitrace.app.store.tables.jobs import Batch, Cell, Job, Lane
 from canitrace.app.store.tables.results import Result
 from canitrace.app.store.tables.sweeps import Bisect, BisectStep
 from canitrace.probe.contract import Verdict
@@ -32,7 +32,8 @@ def candidates_of(bisect: Bisect) -> list[Candidate]:
 def steps_of(session: Session, bisect: Bisect) -> list[tuple[BisectStep, Result | None]]:
     """With the results that have arrived, whether or not a step has been told of its own yet."""
     arriving = select(Lane.environment_id, Cell.result_id).join_from(Cell, Batch).join(Lane)
-    arrived = dict(session.execute(arriving.where(Cell.job_id == bisect.job_id)).all())
+    # The last counts, as a step may be run again.
+    arrived = dict(session.execute(arriving.where(Cell.job_id == bisect.job_id).order_by(Cell.id)).all())
     steps = session.scalars(select(BisectStep).where(BisectStep.bisect_id == bisect.id)).all()
     result_ids = [step.result_id or arrived.get(step.environment_id or 0) for step in steps]
     return [(step, session.get(Result, each) if each else None) for step, each in zip(steps, result_ids, strict=True)]
@@ -41,6 +42,13 @@ def steps_of(session: Session, bisect: Bisect) -> list[tuple[BisectStep, Result 
 def verdicts_of(steps: Sequence[tuple[BisectStep, Result | None]]) -> dict[Trial, Verdict]:
     ended = ((step, result) for step, result in steps if result or step.problem)
     return {Trial(step.release, step.other): _verdict(result) if result else Verdict.ERROR for step, result in ended}
+
+
+def not_run_cold(session: Session, steps: Sequence[tuple[BisectStep, Result | None]]) -> set[Trial]:
+    """Those whose result is not known to come from a brand-new process."""
+    trials = {result.id: Trial(step.release, step.other) for step, result in steps if result}
+    cold = select(Cell.result_id).join(Job).where(Job.cold, ~Cell.reused, Cell.result_id.in_(trials))
+    return {trials[result_id] for result_id in trials.keys() - set(session.scalars(cold))}
 
 
 def _verdict(result: Result) -> Verdict:

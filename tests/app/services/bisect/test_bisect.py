@@ -2,7 +2,7 @@ import pytest
 
 from canitrace.app.errors import BadInputError
 from canitrace.app.services.environments import track_list
-from tests.support.store import store_results
+from tests.support.store import script, store_results
 
 RELEASES = ["2.3.0", "2.3.1", "2.4.0", "2.4.1", "2.5.0", "2.5.1", "2.6.0", "2.7.0", "2.7.1", "2.8.0"]
 
@@ -36,6 +36,27 @@ def test_each_change_is_found_with_stored_results_first_and_transformers_held(la
     )
     assert "2.7.1" not in [each.torch for each in lab.asked]
     assert [track.name for track in lab.read(track_list.list_tracks) if track.listed] == ["ours"]
+
+
+def bisect_compile(lab, backend="compile"):
+    found = lab.bisect("2.6", "2.8", model=script(), backend=backend)
+    assert found.state == "done" and all(each.cold for each in lab.asked)
+    return [(turn.before.torch, turn.after.torch) for turn in found.changes]
+
+
+@pytest.mark.parametrize("backend", ["compile", "aot_inductor"])
+def test_a_change_is_confirmed_without_kept_kernels_and_only_once(lab, backend):
+    lab.truth = {("relu", "2.8.0"): "wrong"}
+    store_results(lab.database, lab.settings, "relu", {"ours": {backend: "pass"}})
+    assert bisect_compile(lab, backend) == [("2.7.1", "2.8.0")]
+    assert [each.torch for each in lab.asked][-1:] == ["2.7.1"]
+    assert bisect_compile(lab, backend) == [("2.7.1", "2.8.0")] and not lab.asked
+
+
+def test_a_stored_verdict_that_a_new_process_does_not_repeat_is_no_change(lab):
+    store_results(lab.database, lab.settings, "relu", {"ours": {"compile": "wrong"}})
+    assert bisect_compile(lab) == []
+    assert [each.torch for each in lab.asked].count("2.7.1") == 1
 
 
 def test_transformers_is_bisected_from_a_result_with_its_torch_held(lab):
