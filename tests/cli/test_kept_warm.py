@@ -115,6 +115,10 @@ def test_the_limits_are_those_of_the_present_command(desk):
     result = desk.check("import time\nblock = b'x' * (900 << 20)\ntime.sleep(600)\n", memory_limit_mb=800)
     assert "memory" in result["summary"]
     assert desk.keeper() == keeper
+    family = keeper.children(recursive=True)
+    result = desk.check(SLEEPS, timeout_seconds=2)
+    assert result["verdict"] == "broken" and "2 s" in result["summary"]
+    assert desk.keeper() == keeper and keeper.children(recursive=True) == family
 
 
 def test_the_python_api_takes_it_and_gives_it_back(desk):
