@@ -10,8 +10,6 @@ from tests.support.cases import CASES
 from tests.support.processes import canitrace, results_of
 from tests.support.releases import ENVIRONMENTS, needs, spec_for
 
-pytestmark = pytest.mark.releases
-
 ONE_OF_EACH_KIND = ["bert", "mixtral:causal-lm", "t5:seq2seq-lm", "vit", "whisper", "patchtst", "llava"]
 BEFORE_QWEN3 = ("2.1.2", "2.2.2", "2.3.1")
 

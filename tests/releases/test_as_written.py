@@ -8,8 +8,6 @@ from canitrace.probe.contract import ModelKind, ModelSource
 from tests.support.cases import CASES
 from tests.support.written_scripts import SCRIPTS, run_written, surprise
 
-pytestmark = pytest.mark.releases
-
 FOLDER = CASES / "as_written"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 # Each of torch's capture functions and programs is watched in one of these.

@@ -7,8 +7,6 @@ from tests.support.backends import TELLS_WHAT_RUNS, assert_shown_is_run
 from tests.support.repros import subject_of
 from tests.support.scripts import assert_verdict, script
 
-pytestmark = pytest.mark.releases
-
 ABSENT = {
     "2.1.2": {"export", "aot_inductor", "onnx"},
     "2.2.2": {"aot_inductor", "onnx"},

@@ -2,14 +2,10 @@
 
 import subprocess
 
-import pytest
-
 from canitrace.app.rules.diagnosis.repros import Subject, assemble
 from canitrace.probe.contract import ModelKind, ModelSource
 from tests.support.hub import LENT_CODE, Repository, borrowing_from, local_hub
 from tests.support.processes import serving
-
-pytestmark = pytest.mark.releases
 
 
 def test_it_loads_offline_and_its_repro_keeps_to_the_pinned_code(release_bench, tmp_path, monkeypatch):

@@ -1,11 +1,7 @@
 from pathlib import Path
 
-import pytest
-
 from tests.support.cluster import Cluster
 from tests.support.releases import ENVIRONMENTS, spec_for
-
-pytestmark = pytest.mark.releases
 
 
 def test_a_release_is_named_on_the_web_process_and_held_only_by_the_worker(release):

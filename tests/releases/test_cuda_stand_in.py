@@ -14,8 +14,6 @@ from tests.support.cells import CellBench
 from tests.support.nvidia import stand_in_driver
 from tests.support.scripts import assert_verdict, script
 
-pytestmark = pytest.mark.releases
-
 PLAIN = script("model = nn.ReLU()")
 # Builds and loads a library as AOTInductor does, from the headers that its wrapper includes.
 BUILDS_FOR_CUDA = script(

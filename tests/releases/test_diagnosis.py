@@ -2,13 +2,9 @@
 
 import json
 
-import pytest
-
 from tests.support.cases import CASES
 from tests.support.processes import EXAMPLES, canitrace, results_of
 from tests.support.releases import ENVIRONMENTS, spec_for
-
-pytestmark = pytest.mark.releases
 
 
 def diagnose(home, release, model, backend, *more):

@@ -2,12 +2,8 @@
 
 import json
 
-import pytest
-
 from tests.support.processes import canitrace
 from tests.support.releases import ENVIRONMENTS, spec_for
-
-pytestmark = pytest.mark.releases
 
 
 def test_the_doctor_finds_nothing_amiss(release, tmp_path):

@@ -8,8 +8,6 @@ from tests.support.cells import CellBench
 from tests.support.drift import drift_between, drift_of
 from tests.support.releases import managed_python, needs, ready_python
 
-pytestmark = pytest.mark.releases
-
 
 def test_everything_is_carried_and_the_first_submodule_is_found(release_bench):
     assert drift_of(release_bench, CARRIED).state == "same"

@@ -10,7 +10,6 @@ from tests.support.releases import needs, with_extras
 from tests.support.repros import disagreement, repro_of, run_repros
 from tests.support.scripts import assert_verdict, check, script
 
-pytestmark = pytest.mark.releases
 on_2_8 = pytest.mark.parametrize("release", [pytest.param("2.8.0", marks=needs("2.8.0"))], indirect=True)
 
 NET = """

@@ -4,8 +4,6 @@ import pytest
 
 from tests.support.cases import CASES, EXPECTED
 
-pytestmark = pytest.mark.releases
-
 
 def measured_on(release, case):
     """On a release with no measurements, any verdict will do but those that blame us or the model."""

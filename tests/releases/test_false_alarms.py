@@ -5,8 +5,6 @@ import pytest
 from tests.support.ordinary import ORDINARY_MODELS, run_ordinary
 from tests.support.scripts import assert_verdict
 
-pytestmark = pytest.mark.releases
-
 RELEASES = ["2.8.0", "2.16.0"]
 
 

@@ -2,12 +2,8 @@
 
 import html
 
-import pytest
-
 from tests.support.processes import EXAMPLES, canitrace, results_of, serving
 from tests.support.releases import ENVIRONMENTS, spec_for
-
-pytestmark = pytest.mark.releases
 
 TRANSFORMERS = {
     "2.1.2": "4.37.2",

@@ -9,8 +9,6 @@ from tests.support.compiled import COND, FORMS, assert_the_reference_is_eager
 from tests.support.repros import disagreement, repro_of, run_repros
 from tests.support.scripts import assert_verdict
 
-pytestmark = pytest.mark.releases
-
 FOLDER = CASES / "judge"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 CAVEATS = {

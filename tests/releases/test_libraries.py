@@ -15,8 +15,6 @@ from tests.support.cells import CellBench
 from tests.support.hub import Repository, hub_for_this_process
 from tests.support.releases import needs, with_extras
 
-pytestmark = pytest.mark.releases
-
 LIBRARIES = ["diffusers", "peft", "sentence-transformers", "timm", "torchaudio", "torchvision"]
 
 

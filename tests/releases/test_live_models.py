@@ -3,14 +3,11 @@
 import subprocess
 import sys
 
-import pytest
 import torch
 
 import canitrace
 from canitrace.client.warm import shared_pool
 from tests.support.releases import ENVIRONMENTS, managed_python, ready_python, spec_for
-
-pytestmark = pytest.mark.releases
 
 
 class NeedsThisRelease(torch.nn.Module):

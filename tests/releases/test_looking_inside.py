@@ -1,11 +1,7 @@
 """Layers and first operators of real faults, each of which a plain script has confirmed on that release."""
 
-import pytest
-
 from tests.support.cases import CASES
 from tests.support.diagnoses import diagnosed
-
-pytestmark = pytest.mark.releases
 
 NORM = ("judge/norm_without_keepdim", "onnx_legacy")
 FUSED = (

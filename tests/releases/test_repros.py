@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 
-import pytest
 from uv import find_uv_bin
 
 from canitrace.app.services.environments.index_settings import uv_environment
@@ -15,8 +14,6 @@ from tests.support.cases import CASES, EXPECTED
 from tests.support.processes import EXAMPLES, canitrace, results_of
 from tests.support.releases import ENVIRONMENTS, chosen_releases, spec_for
 from tests.support.repros import disagreement, repro_of, run_repros
-
-pytestmark = pytest.mark.releases
 
 # A finding and a pass for each release, to run as a user would.
 BY_ITSELF = {

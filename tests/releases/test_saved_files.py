@@ -4,13 +4,9 @@ import hashlib
 import json
 import subprocess
 
-import pytest
-
 from tests.support.processes import canitrace
 from tests.support.releases import ENVIRONMENTS, managed_python, needs, ready_python, spec_for
 from tests.support.scripts import script
-
-pytestmark = pytest.mark.releases
 
 NET = script(
     """

@@ -5,8 +5,6 @@ import pytest
 from tests.support.diagnoses import with_workarounds
 from tests.support.scripts import assert_verdict, script
 
-pytestmark = pytest.mark.releases
-
 NET = script("model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3))", "torch.randn(2, 4)")
 # With the releases that lack it.
 OPTIONS = {

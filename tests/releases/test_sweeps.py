@@ -15,8 +15,6 @@ from tests.support.receiver import receiver_fixture  # noqa: F401
 from tests.support.releases import ENVIRONMENTS, chosen_releases, needs, ready_python, spec_for
 from tests.support.store import script
 
-pytestmark = pytest.mark.releases
-
 CASE = EXAMPLES / "tensor_hasattr_size.py"
 # What torch.compile makes of it before 2.8.0, where it passes.
 VERDICTS = {"2.7.1": "wrong", "2.3.1": "fail"}
