@@ -3,10 +3,11 @@
 Each cell runs once cold, and then in one warm process in several shuffled orders. The cells are the scripts of
 tests/cases and examples/ through the six backends that expected.json has, and `popular` through `dynamo` and `export`.
 `kernels` has the same scripts through `compile`, and those of tests/cases/as_written that compile. A cold cell builds
-its own kernels. The first warm run fills the cache, and the later ones take their kernels from it.
+its own kernels. The first warm run fills the cache, two kernels at a time, and the later ones take theirs from it.
 """
 
 import argparse
+import dataclasses
 import random
 import re
 import sys
@@ -14,6 +15,7 @@ from collections import Counter
 
 from benchmarks.architecture_results import popular, source_of
 from canitrace.probe.contract import ModelKind, ModelSource
+from canitrace.workers.kernels.turns import Turns
 from tests.support.cases import CASES, EXPECTED
 from tests.support.cells import CellBench
 from tests.support.processes import EXAMPLES
@@ -48,6 +50,7 @@ def run_all(bench, models, seed, cold):
             outcome = bench.run(model, backend, files=files, cold=cold, timeout=SHORT_SECONDS if endless else 600)
             endings[name, backend] = {
                 "verdict": str(outcome.verdict),
+                "wrong values": [check.mismatch for check in outcome.checks if check.mismatch],
                 "checks": [(check.name, str(check.status)) for check in outcome.checks],
                 "operators": [node.operator for graph in outcome.graphs for node in graph.nodes],
             }
@@ -70,6 +73,7 @@ def main():
         parser.error("--matching leaves no model")
     differences = 0
     with CellBench(options.python) as bench:
+        bench.kernels = dataclasses.replace(bench.kernels, turns=Turns(idle_slots=lambda: 1))
         cold = run_all(bench, models, seed=0, cold=True)
         counts = Counter(ending["verdict"] for ending in cold.values())
         print(f"cold: {len(cold)} cells:", ", ".join(f"{n} {verdict}" for verdict, n in counts.most_common()))
@@ -77,7 +81,7 @@ def main():
             before = kept(bench)
             warm = run_all(bench, models, seed, cold=False)
             unlike = [(cell, part) for cell in cold for part in cold[cell] if cold[cell][part] != warm[cell][part]]
-            print(f"warm, order {seed}: {len(unlike)} differences in verdicts, checks and operators")
+            print(f"warm, order {seed}: {len(unlike)} differences in verdicts, wrong values, checks and operators")
             print(f"  it found {len(before)} compiled files kept, and added {len(kept(bench) - before)}", flush=True)
             for cell, part in unlike:
                 print(f"  {' '.join(cell)}, {part}:\n    cold {cold[cell][part]}\n    warm {warm[cell][part]}")
