@@ -8,7 +8,8 @@ from canitrace.app.services.workers import WorkerState
 from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.jobs import Lane
 from canitrace.workers import machine
-from canitrace.workers.batches import BatchRun, tenant_of
+from canitrace.workers.batch_runners import tenant_of
+from canitrace.workers.batches import BatchRun
 from canitrace.workers.builder import Builder
 from canitrace.workers.interpreter import Interpreter, Wanted
 from canitrace.workers.slots import SlotContext, wanted_by
@@ -49,8 +50,8 @@ class Claimer:
     def release(self, run: BatchRun) -> None:
         with self._lock:
             self.running = [each for each in self.running if each is not run]
-        if run.interpreter:
-            self._interpreters[wanted_by(run.claim.lane)] = run.interpreter
+        if interpreter := run.runners.interpreter:
+            self._interpreters[wanted_by(run.claim.lane)] = interpreter
 
     def lanes(self) -> list[Lane]:
         """Those that this worker may take, best first."""

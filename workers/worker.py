@@ -186,7 +186,7 @@ class Worker:
                     with _survived(self._reaper.note_outage), self.context.database.write() as session:
                         queue.renew(session, run.claim, lease)
                 except LeaseLostError:
-                    run.called_off.set()
+                    run.runners.called_off.set()
 
     def _keep_house(self) -> None:
         while not self.context.stopping.wait(1.0):

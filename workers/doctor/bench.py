@@ -17,7 +17,7 @@ from canitrace.app.settings import Settings
 from canitrace.app.store.database import Database, open_database
 from canitrace.probe.contract import Device, ModelKind, ModelSource, Scenario
 from canitrace.workers import machine
-from canitrace.workers.batches import tenant_of
+from canitrace.workers.batch_runners import tenant_of
 from canitrace.workers.doctor.services import copy_environments
 from canitrace.workers.environments import Environments
 from canitrace.workers.interpreter import Contents, Interpreter, Wanted

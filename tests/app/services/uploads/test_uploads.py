@@ -17,7 +17,7 @@ from canitrace.app.store.tables.base import now
 from canitrace.app.store.tables.models import Revision
 from canitrace.app.store.tables.uploads import Upload, UploadPart, UploadSender
 from canitrace.workers import large_files
-from canitrace.workers.batches import BatchRun
+from canitrace.workers.batch_runners import BatchRunners
 from tests.support.projects import LARGE, request_for, write
 from tests.support.store import SCRIPT, add_column, answer_all, claim_next, job_request, script, submit
 from tests.support.web import Web
@@ -84,7 +84,7 @@ def test_another_tokens_options_that_can_run_code_never_run_beside_a_file(web, d
         claim = claim_next(database)
         with database.read() as session:
             model = models.draft_of(session, session.get(Revision, claim.revision_id))
-        withheld.append(BatchRun(SimpleNamespace(settings=settings), claim, None)._could_leak(model, [backend]))
+        withheld.append(BatchRunners(SimpleNamespace(settings=settings), claim, None)._could_leak(model, [backend]))
     assert withheld == [False, False, True]
     assert large_files.gather(database, Settings(), model.outside, True, lambda: False).to_show == ()
 
