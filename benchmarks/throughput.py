@@ -37,6 +37,8 @@ STAGES = {
 }
 # Asking takes time from the cores that are being measured.
 POLL_SECONDS = 2
+# The plain scripts have no limit, and one model takes longer to compile than the usual one allows.
+TIMEOUT_SECONDS = 3600
 
 
 @contextmanager
@@ -52,7 +54,8 @@ def new_server(options, **settings):
 def through_canitrace(server, models, backends, options):
     """Seconds from submission to the last stored result, the results, and a plain script for each."""
     submitted = datetime.now(UTC)
-    job_id = server.submit(models=models, environments=[options.release or options.python], backends=backends)
+    environments = [options.release or options.python]
+    job_id = server.submit(models=models, environments=environments, backends=backends, timeout=TIMEOUT_SECONDS)
     while server.job(job_id)["state"] != "done":
         time.sleep(POLL_SECONDS)
     results = server.finished_results(job_id)
@@ -72,20 +75,22 @@ def plain_script(repro, backend):
 
 
 def through_plain_scripts(scripts, cache, options):
-    """Seconds, and how many ran without an error. They share torch's usual cache, in the folder `cache`."""
+    """Seconds, how many ran without an error, and each one's seconds. They share torch's usual cache, in `cache`."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("TORCHINDUCTOR_")}
     variables |= {"OMP_NUM_THREADS": "1", "TMPDIR": cache}
 
-    def passes(path):
-        return subprocess.run([options.python, path], env=variables, capture_output=True).returncode == 0
+    def run(path):
+        began = time.monotonic()
+        status = subprocess.run([options.python, path], env=variables, capture_output=True).returncode
+        return status == 0, time.monotonic() - began
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.slots) as pool:
         paths = [Path(folder, f"cell_{number}.py") for number in range(len(scripts))]
         for path, text in zip(paths, scripts, strict=True):
             path.write_text(text)
         started = time.monotonic()
-        passed = sum(pool.map(passes, paths))
-        return time.monotonic() - started, passed
+        passed, each = zip(*pool.map(run, paths), strict=True)
+        return time.monotonic() - started, sum(passed), each
 
 
 def halves(items):
@@ -137,7 +142,7 @@ def export_part(models, options):
     runs, plain, passed = [first], 0, 0
     with tempfile.TemporaryDirectory() as cache:
         for some in halves(scripts):
-            seconds, count = through_plain_scripts(some, cache, options)
+            seconds, count, _ = through_plain_scripts(some, cache, options)
             plain, passed = plain + seconds, passed + count
             seconds, found, _ = run()
             runs, results = [*runs, seconds], results + found
@@ -151,7 +156,9 @@ def compile_part(models, options):
     with new_server(options) as server, tempfile.TemporaryDirectory() as cache:
         for some in halves(models):
             seconds, found, scripts = through_canitrace(server, some, ["compile"], options)
-            theirs, count = through_plain_scripts(scripts, cache, options)
+            theirs, count, each = through_plain_scripts(scripts, cache, options)
+            for result, its in zip(found, each, strict=True):
+                print(f"    {result['model']:42} {result['seconds']:5.0f} s, plain {its:5.0f} s")
             print(f"  {len(some)} models: canitrace {seconds:.1f} s, plain scripts {theirs:.1f} s", flush=True)
             ours, plain, passed, results = ours + seconds, plain + theirs, passed + count, results + found
             two_shapes += sum("other_input_1()" in script for script in scripts)
