@@ -23,6 +23,8 @@ from tests.support.processes import EXAMPLES
 SCRIPT_BACKENDS = ["fx", "jit_trace", "jit_script", "dynamo", "export", "export_strict"]
 # For the one case that is known never to end on some releases.
 SHORT_SECONDS = 15
+# Says that a new process ended just as the warm one had. A cold cell needs no such second run.
+HAPPENED_AGAIN = ("new process", "failed")
 
 
 def chosen_models(only):
@@ -48,10 +50,11 @@ def run_all(bench, models, seed, cold):
         endless = any("timeout" in verdicts.values() for verdicts in EXPECTED.get(name.split()[0], {}).values())
         for backend in shuffler.sample(backends, len(backends)):
             outcome = bench.run(model, backend, files=files, cold=cold, timeout=SHORT_SECONDS if endless else 600)
+            checks = [(check.name, str(check.status)) for check in outcome.checks]
             endings[name, backend] = {
                 "verdict": str(outcome.verdict),
                 "wrong values": [check.mismatch for check in outcome.checks if check.mismatch],
-                "checks": [(check.name, str(check.status)) for check in outcome.checks],
+                "checks": [check for check in checks if check != HAPPENED_AGAIN],
                 "operators": [node.operator for graph in outcome.graphs for node in graph.nodes],
             }
     return endings
