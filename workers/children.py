@@ -1,13 +1,17 @@
-"""Starts child processes that end when we do, `kill -9` included."""
+"""Starts child processes that end when we do, `kill -9` included, and measures their memory."""
 
 import ctypes
 import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import Any
+
+import psutil
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
@@ -36,3 +40,15 @@ def spawn(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, preexec_fn=die_with_parent, start_new_session=True, **options)
 
     return _spawner(parent).submit(start).result()
+
+
+def memory_of(processes: Iterable[psutil.Process], shared_once: bool = False) -> int:
+    """Resident sizes count the pages that forks share once for each, but are much quicker to read."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            size = process.memory_info().rss
+            with suppress(psutil.AccessDenied):
+                size = getattr(process.memory_full_info(), "pss", size) if shared_once else size
+            total += size
+    return total

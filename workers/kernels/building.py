@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from canitrace.app.rules.compiler_commands import Command, NotCacheableError
-from canitrace.workers.children import spawn
+from canitrace.workers.children import memory_of, spawn
 from canitrace.workers.probing.launching import ProbeSpec, shown_to, variables_of
 from canitrace.workers.probing.scratch import Scratch
 
@@ -56,7 +56,7 @@ class Builder:
 
     def processes(self) -> set[psutil.Process]:
         """Those of the build that takes most memory. The others are within what their idle slots may take."""
-        return max(self._families(), key=_resident_bytes, default=set())
+        return max(self._families(), key=memory_of, default=set())
 
     def stop(self) -> None:
         with self._lock:
@@ -84,11 +84,3 @@ class Builder:
         with self._lock:
             self._running.remove(process)
         return status
-
-
-def _resident_bytes(family: set[psutil.Process]) -> int:
-    total = 0
-    for process in family:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total

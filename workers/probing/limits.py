@@ -15,6 +15,7 @@ from canitrace.app.rules import endings
 from canitrace.app.rules.endings import Ending, Party
 from canitrace.probe.contract import Scenario, Stage, Verdict
 from canitrace.workers import machine
+from canitrace.workers.children import memory_of
 from canitrace.workers.probing.process import ProbeProcess
 
 POLL_SECONDS = 0.05
@@ -122,20 +123,9 @@ class Watch:
         self._listed_at = time.monotonic()
 
     def _over_memory(self) -> bool:
-        if self._memory(shared_once=False) <= self._limits.memory_bytes:
+        if memory_of(self._members) <= self._limits.memory_bytes:
             return False
-        return len(self._members) == 1 or self._memory(shared_once=True) > self._limits.memory_bytes
-
-    def _memory(self, shared_once: bool) -> int:
-        """Resident sizes count the pages that forks share once for each, but are much quicker to read."""
-        total = 0
-        for member in self._members:
-            with contextlib.suppress(psutil.Error):
-                size = member.memory_info().rss
-                with contextlib.suppress(psutil.AccessDenied):
-                    size = getattr(member.memory_full_info(), "pss", size) if shared_once else size
-                total += size
-        return total
+        return len(self._members) == 1 or memory_of(self._members, shared_once=True) > self._limits.memory_bytes
 
     def _signal(self, number: signal.Signals) -> None:
         for member in self._members:
