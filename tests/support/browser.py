@@ -14,6 +14,11 @@ DESKTOP = {"width": 1440, "height": 900}
 PHONE = {"width": 390, "height": 844}
 # Only keeps a broken test from hanging.
 PATIENCE_MS = 120_000
+# Colours fade when the scheme changes, and axe would judge one that is halfway.
+_UNTIL_COLOURS_SETTLE = """async () => {
+  do await new Promise(requestAnimationFrame);
+  while (document.getAnimations().some((each) => each instanceof CSSTransition));
+}"""
 
 
 @contextmanager
@@ -67,6 +72,7 @@ class Visit:
 
 
 def serious_axe_findings(page):
+    page.evaluate(_UNTIL_COLOURS_SETTLE)
     violations = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
     return [
         f"{each['id']}: {json.dumps([[node['html'][:200], node['failureSummary']] for node in each['nodes'][:3]])}"
@@ -84,5 +90,6 @@ def assert_usable(page):
     for scheme, viewport in (("dark", PHONE), ("light", DESKTOP)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size(viewport)
-        assert serious_axe_findings(page) == [], f"{page.url} in {scheme}"
+        findings = serious_axe_findings(page)
+        assert not findings, f"{page.url} in {scheme}: {findings}"
         assert not scrolls_sideways(page), f"{page.url} at {viewport['width']} px"
