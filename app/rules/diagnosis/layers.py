@@ -27,7 +27,7 @@ _ORDER = {SETTINGS: 0, "decomposition": 1, "cudagraphs": 2, "lowerings": 3}
 _WORDS = {
     EXPORTER: "the exporter's own optimisation",
     RUNTIME: "the rewrites that ran",
-    SETTINGS: "the bisector's settings",
+    SETTINGS: "torch's settings",
 }
 # Once one pass or rewrite is off, another may take the same nodes.
 _MOST_ROUNDS = 4

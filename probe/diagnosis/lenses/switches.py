@@ -11,6 +11,7 @@ import functools
 import importlib
 import re
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -64,6 +65,10 @@ def watch(lens: Lens) -> None:
 
     def watch_bisector(module: Any) -> None:
         module.CompilerBisector.disable_subsystem = staticmethod(is_off)
+        if lens.look.layer is not Layer.DECOMPOSITIONS:
+            # A key that leaves something out hands a graph another's program. AOT autograd's cache needs this one.
+            cache = SimpleNamespace(config_name="inductor", config_field="fx_graph_cache", config_value=False)
+            when_imported(CONFIGS["inductor"], functools.partial(on_setting, cache))
         for change in module.BACKENDS.get(rung, ()):
             subsystems.add(change.name)
             if hasattr(change, "config_field") and change.config_name in CONFIGS:
