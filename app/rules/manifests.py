@@ -1,4 +1,4 @@
-"""Reads the manifest beside a saved program. Only its hashes are relied on: the calls are in the files it lists."""
+"""Reads the manifest beside a saved program. Only its hashes and options count: the calls are in its files."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -19,18 +19,22 @@ LARGEST = 1_000_000
 _WITHOUT = "Put the right file there, or move the manifest away to check without it."
 
 
+class SessionOptions(BaseModel):
+    """Those of a backend's options that onnxruntime is told when the file is opened."""
+
+    optimization_level: Literal["disabled", "basic", "extended", "all"] = "all"
+    disabled_optimizers: list[str] = []
+
+
 class Manifest(BaseModel):
     canitrace_manifest: Literal[1]
+    options: SessionOptions = SessionOptions()
     files: list[LeftFile] = Field(min_length=1, max_length=1000)
 
-    @property
-    def beside(self) -> dict[str, LeftFile]:
-        """All but the program, which may have been renamed."""
-        return {archives.safe_path(file.name): file for file in self.files[1:]}
-
-    @property
-    def examples(self) -> set[str]:
-        return self.beside.keys() & EXAMPLES
+    def needed(self, with_examples: bool) -> dict[str, LeftFile]:
+        """Without the program, which may have been renamed."""
+        beside = {archives.safe_path(file.name): file for file in self.files[1:]}
+        return {name: file for name, file in beside.items() if with_examples or name not in EXAMPLES}
 
 
 def parse(content: bytes, name: str) -> Manifest:

@@ -14,6 +14,13 @@ from ..models.generation.ways import Way
 from ..models.sizes import Symbolic
 from ..models.subject import Call
 
+_LEVELS = {
+    "disabled": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+
 
 @dataclass(frozen=True)
 class Rewrites:
@@ -24,8 +31,8 @@ class Rewrites:
     disabled_optimizers: Sequence[str] = ()
 
     @classmethod
-    def among(cls, fields: Mapping[str, Any]) -> Rewrites:
-        return cls(fields.get("optimization"), tuple(fields.get("disabled_optimizers", ())))
+    def among(cls, options: Mapping[str, Any]) -> Rewrites:
+        return cls(_LEVELS.get(options.get("optimization_level", "")), tuple(options.get("disabled_optimizers", ())))
 
     @property
     def keywords(self) -> dict[str, list[str]]:

@@ -24,12 +24,6 @@ from .export import exporter_call
 from .wrapping import tensors_like, tensors_of, tensors_only
 
 RUNTIME_LIMITS = ("NOT_IMPLEMENTED", "Unsupported model IR version", "official support for domain", "(bfloat16)")
-_LEVELS = {
-    "disabled": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "all": "ORT_ENABLE_ALL",
-}
 _WITHOUT_NUMBERS = """\
 given = [spec.arg for spec in exported.exported_program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
 tensors = [arg.name for arg in given if type(arg).__name__ == "TensorArgument"]
@@ -144,7 +138,8 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
         note = "this onnxruntime has no CUDA provider, so the exported model runs on the CPU"
         code.then(lambda it: task.adaptations.append(note))
     code.add("import onnxruntime", "options = onnxruntime.SessionOptions()")
-    if level := _LEVELS.get(code.options.get("optimization_level", "")):
+    rewrites = Rewrites.among(code.options)
+    if level := rewrites.optimization:
         code.add(f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{level}")
     code.then(lambda it: keep_within_the_cell(it.options))
 
@@ -154,7 +149,6 @@ def _in_onnxruntime(task: Task, code: Code, defaults: Mapping[str, str]) -> None
         held = {item.name: given[item.name] for item in it.session.get_inputs()}
         return Call((), {name: torch.view_as_real(item) if item.is_complex() else item for name, item in held.items()})
 
-    rewrites = Rewrites(level, tuple(code.options.get("disabled_optimizers", ())))
     code.has_written(SavedAs(Format.ONNX, feed, lambda it: [item.name for item in it.session.get_outputs()], rewrites))
     without = "".join(f", {key}={literal(value)}" for key, value in rewrites.keywords.items())
     loading = f"session = onnxruntime.InferenceSession(file, options, providers=[{', '.join(providers)}]{without})"

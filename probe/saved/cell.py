@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +28,7 @@ from ..contract import (
     Verdict,
 )
 from ..contract.backends import LOAD, Format
-from ..contract.saved import INPUTS, OTHER_CALLS, REFERENCE
+from ..contract.saved import INPUTS, MANIFEST, OTHER_CALLS, REFERENCE
 from ..failures import describe_error, headline, is_our_slip
 from ..judge.compare import in_brief
 from ..judge.snapshot import is_blank
@@ -74,7 +75,7 @@ class LoadCell:
         if loaded := self._loaded:
             outcome.adaptations += loaded.notes
             if words := self._rewrites.in_words:
-                outcome.summary += f"; onnxruntime's rewrites are {words}, as when it was saved"
+                outcome.summary += f"; onnxruntime's rewrites are {words}, as its manifest says"
             self._record(Stage.JUDGE, outcome if not outcome.files else None)
             with contextlib.suppress(Exception):
                 outcome.graphs = [loaded.graph()] if loaded.graph else []
@@ -91,8 +92,10 @@ class LoadCell:
         devices.prepare(request.device)
         self._kind = format_of(self._path)
         loaders.require(self._kind, request.device)
-        calls, about = examples.read(self._path.parent) if source.has_examples else ([], {})
-        self._rewrites = Rewrites.among(about)
+        calls = examples.read(self._path.parent) if source.has_examples else []
+        manifest = self._path.with_name(self._path.name + MANIFEST)
+        if self._kind is Format.ONNX and manifest.is_file():
+            self._rewrites = Rewrites.among(json.loads(manifest.read_bytes()).get("options", {}))
         imports = loaders.importable(self._kind, self._path)
         self._loading = lines.loading(self._kind, self._path.name, imports, self._rewrites)
         self._send("repro", repro=self._repro())

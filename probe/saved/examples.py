@@ -39,12 +39,12 @@ def values_of(output: Snapshot, like: Snapshot | None = None) -> Snapshot:
     return {path: item for path, item in flattened(output, like).items() if path != "outputs"}
 
 
-def write(folder: Path, examples: Sequence[Example], about: Mapping[str, Any]) -> list[Path]:
+def write(folder: Path, examples: Sequence[Example]) -> list[Path]:
     """Raises UnwritableError if the first call holds an object."""
     first, *others = examples
     inputs, outputs, rest = _Packer(), _Packer(), _Packer()
     call = inputs.call(first)
-    write_tensors(folder / INPUTS, inputs.tensors, {**about, "call": call, "seed": first.seed})
+    write_tensors(folder / INPUTS, inputs.tensors, {"call": call, "seed": first.seed})
     expected = outputs.values(first.expected)
     write_tensors(folder / OUTPUTS, outputs.tensors, {"expected": expected})
     if first.accepted is None:
@@ -58,19 +58,19 @@ def write(folder: Path, examples: Sequence[Example], about: Mapping[str, Any]) -
     return [folder / name for name in (INPUTS, OUTPUTS, OTHER_CALLS)]
 
 
-def read(folder: Path) -> tuple[list[Example], dict[str, Any]]:
-    """With the `about` that they were written with. A first call that was never seen to agree expects nothing."""
+def read(folder: Path) -> list[Example]:
+    """A first call that was never seen to agree expects nothing."""
     tensors, about = read_tensors(folder / INPUTS)
     first = example_in(tensors, about)
     if not (folder / OTHER_CALLS).exists():
-        return [first], about
+        return [first]
     outputs, said = read_tensors(folder / OUTPUTS)
     rest, (own, *calls) = read_tensors(folder / OTHER_CALLS)
     first.expected, first.accepted = _unpacked(said["expected"], outputs), _unpacked(own["accepted"], rest)
     others = [example_in(rest, each) for each in calls]
     for example, each in zip(others, calls):
         example.expected, example.accepted = _unpacked(each["expected"], rest), _unpacked(each["accepted"], rest)
-    return [first, *others], about
+    return [first, *others]
 
 
 def example_in(tensors: dict[str, Any], about: Mapping[str, Any]) -> Example:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -103,7 +102,7 @@ class Keeper:
         load = lines.loading(kind, program.name, imports, saved_as.rewrites)
         first, written = calls[0], []
         try:
-            written = examples.write(files.new_path(INPUTS).parent, calls, dataclasses.asdict(saved_as.rewrites))
+            written = examples.write(files.new_path(INPUTS).parent, calls)
         except UnwritableError as error:
             notes.append(f"It has no example files, as its call holds {error}, which safetensors cannot.")
         else:

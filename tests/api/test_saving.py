@@ -253,7 +253,23 @@ def test_a_file_that_needs_rewrites_turned_off_is_made_and_loaded_without_them()
     torch.testing.assert_close(torch.from_numpy(names["outputs"][0]), eagers)
     (loaded,) = canitrace.check(path).results
     assert loaded.verdict == "pass"
-    assert loaded.summary.endswith(f"rewrites are without {', '.join(off)}, as when it was saved")
+    assert loaded.summary.endswith(said := f"rewrites are without {', '.join(off)}, as its manifest says")
+
+    # Inputs of one's own take the place of the examples, whatever has become of those.
+    mine = shutil.move(path.with_name("example_inputs.safetensors"), ".")
+    path.with_name("example_outputs.safetensors").write_text("spoilt")
+    beside = path.with_name(f"{path.name}.manifest.json")
+    beside.write_text(json.dumps(manifest), encoding="utf-16")
+    (loaded,) = canitrace.check(path, inputs=mine).results
+    assert loaded.verdict == "unverified" and loaded.summary.endswith(said)
+
+    beside.write_text(json.dumps(manifest | {"options": {"optimization_level": "none"}}))
+    with pytest.raises(BadInputError, match=r"options\.optimization_level"):
+        canitrace.check(path, inputs=mine)
+    beside.write_text(json.dumps(manifest))
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(BadInputError, match="is not the file that"):
+        canitrace.check(path, inputs=mine)
 
 
 def test_a_live_model_with_state_is_saved_as_it_was_before_any_call():

@@ -34,15 +34,15 @@ def bundle_of(path: Path, inputs: Path | None, packs_up_to: int | None) -> Bundl
     if not os.access(path, os.R_OK) or not path.is_file():
         raise BadInputError(f"Cannot read {path}.")
     files = {path.name: path} | {name: path.parent / name for name in _external_data(path)}
+    if manifest := _manifest_beside(path):
+        listed = manifests.parse(read_file(manifest), str(manifest)).needed(with_examples=not inputs)
+        files |= {name: path.parent / name for name in listed if (path.parent / name).is_file()}
+        files[path.name + MANIFEST] = manifest
     if inputs:
         if not inputs.is_file():
             raise BadInputError(f"There is no file {inputs} for --inputs.")
         if files.setdefault(inputs.name, inputs) != inputs or inputs.name == path.name:
             raise BadInputError(f"--inputs names {inputs}, and one of the program's own files has that name.")
-    elif manifest := _manifest_beside(path):
-        listed = manifests.parse(read_file(manifest), str(manifest)).beside
-        files |= {name: path.parent / name for name in listed if (path.parent / name).is_file()}
-        files[path.name + MANIFEST] = manifest
     bundle, room = Bundle(), packs_up_to or _MOST_PACKED_BYTES
     for name, file in sorted(files.items(), key=lambda item: not item[0].endswith(MANIFEST)):
         size = file.stat().st_size
@@ -95,25 +95,26 @@ def draft(name: str, request: ModelRequest, files: Mapping[str, bytes], actor: A
     for field, path in (("program", entry), ("inputs", inputs)):
         if path and path not in present:
             raise BadInputError(f"`{field}` names {path!r}, which is in neither `archive` nor `large_files`.")
-    examples: set[str] = set()
-    if not inputs and entry + MANIFEST in present:
+    listed: set[str] = set()
+    if entry + MANIFEST in present:
         if entry + MANIFEST not in files:
             raise BadInputError(f"{entry + MANIFEST} belongs in `archive`.")
-        examples = _checked_examples(entry, files, outside)
+        listed = _checked_files(entry, files, outside, with_examples=not inputs)
     source = ModelSource(
         ModelKind.SAVED,
         entry,
         inputs=inputs or None,
-        has_examples=INPUTS in examples,
-        has_reference={INPUTS, OUTPUTS, OTHER_CALLS} <= examples,
+        has_examples=INPUTS in listed,
+        has_reference={INPUTS, OUTPUTS, OTHER_CALLS} <= listed,
     )
     return Draft(name, source, dict(files), outside=outside)
 
 
-def _checked_examples(entry: str, files: Mapping[str, bytes], outside: Outside) -> set[str]:
+def _checked_files(entry: str, files: Mapping[str, bytes], outside: Outside, with_examples: bool) -> set[str]:
     name = entry + MANIFEST
     manifest = manifests.parse(files[name], name)
-    listed = {posixpath.join(posixpath.dirname(entry), path): file for path, file in manifest.beside.items()}
+    needed = manifest.needed(with_examples)
+    listed = {posixpath.join(posixpath.dirname(entry), path): file for path, file in needed.items()}
     listed = {entry: manifest.files[0], **listed}
     found: dict[str, tuple[str, int | None]] = {}
     for path in listed:
@@ -124,4 +125,4 @@ def _checked_examples(entry: str, files: Mapping[str, bytes], outside: Outside) 
         elif path in outside.uploaded:
             found[path] = outside.uploaded[path], None
     manifests.check(name, listed, found)
-    return manifest.examples
+    return set(needed)
