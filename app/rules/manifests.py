@@ -10,6 +10,7 @@ from canitrace.app.rules import archives, invalid_fields
 from canitrace.app.rules.request_bounds import check_json
 from canitrace.app.rules.saved_text import parse_json
 from canitrace.probe.contract import LeftFile
+from canitrace.probe.contract.backends import OptimizationLevel
 from canitrace.probe.contract.saved import EXAMPLES
 
 # Of a saved program. A .pth is as often TorchScript as a .pt is.
@@ -22,7 +23,7 @@ _WITHOUT = "Put the right file there, or move the manifest away to check without
 class SessionOptions(BaseModel):
     """Those of a backend's options that onnxruntime is told when the file is opened."""
 
-    optimization_level: Literal["disabled", "basic", "extended", "all"] = "all"
+    optimization_level: OptimizationLevel = "all"
     disabled_optimizers: list[str] = []
 
 

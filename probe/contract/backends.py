@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal, get_args
 
 from .options import BadBackendError, Option, holds_text, parse, spell, unknown
 
@@ -178,10 +178,11 @@ _EXPORT_OPTIONS: _Options = {
     "dynamic_shapes": _SIZES,
 }
 _FREEZING: _Options = {key: Option(f"torch.jit.{key}", is_step=True) for key in ("freeze", "optimize_for_inference")}
+OptimizationLevel = Literal["disabled", "basic", "extended", "all"]
 # One function fronts both exporters, and each ignores the other's keywords in silence.
 _ONNX_OPTIONS: _Options = {
     "opset_version": Option("torch.onnx.export", (int, _NONE), least=7),
-    "optimization_level": Option("", (str,), is_step=True, words=("disabled", "basic", "extended", "all")),
+    "optimization_level": Option("", (str,), is_step=True, words=get_args(OptimizationLevel)),
     "disabled_optimizers": Option("", (tuple, list), is_step=True),
     "output_names": Option("torch.onnx.export", (tuple, list)),
     **_flags("torch.onnx.export", "keep_initializers_as_inputs", "verbose"),
