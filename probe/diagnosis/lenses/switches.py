@@ -7,11 +7,9 @@ hooks are used, and each try is an ordinary cell.
 from __future__ import annotations
 
 import ast
-import functools
 import importlib
 import re
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -67,16 +65,18 @@ def watch(lens: Lens) -> None:
         module.CompilerBisector.disable_subsystem = staticmethod(is_off)
         if lens.look.layer is not Layer.DECOMPOSITIONS:
             # A key that leaves something out hands a graph another's program. AOT autograd's cache needs this one.
-            cache = SimpleNamespace(config_name="inductor", config_field="fx_graph_cache", config_value=False)
-            when_imported(CONFIGS["inductor"], functools.partial(on_setting, cache))
+            watch_setting("inductor", "fx_graph_cache", False)
         for change in module.BACKENDS.get(rung, ()):
             subsystems.add(change.name)
             if hasattr(change, "config_field") and change.config_name in CONFIGS:
-                when_imported(CONFIGS[change.config_name], functools.partial(on_setting, change))
+                watch_setting(change.config_name, change.config_field, change.config_value)
 
-    def on_setting(change: Any, config: Any) -> None:
-        if getattr(config, change.config_field, change.config_value) != change.config_value:
-            lens.suspect(SETTINGS, f"{change.config_name}.{change.config_field}={change.config_value!r}")
+    def watch_setting(owner: str, name: str, value: Any) -> None:
+        def on_import(config: Any) -> None:
+            if getattr(config, name, value) != value:
+                lens.suspect(SETTINGS, f"{owner}.{name}={value!r}")
+
+        when_imported(CONFIGS[owner], on_import)
 
     def watch_passes(module: Any) -> None:
         for name in ("apply_gm_pass", "apply_graph_pass"):
