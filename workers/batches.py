@@ -45,7 +45,6 @@ class BatchRun:
         self.claim = claim
         self.runners = BatchRunners(context, claim, gpu)
         self._context = context
-        self._gpu = gpu
         self._lane = claim.lane
         self._reference: Reference | None = None
 
@@ -69,7 +68,7 @@ class BatchRun:
             self._list_architectures()
             return
         contents = context.describe(self._lane)
-        setup_id = context.setup_id(contents, self._lane, self._gpu)
+        setup_id = context.setup_id(contents, self._lane, self.runners.gpu)
         if self._lane.before_id:
             self._compare_numbers(wanted_by(self._lane, self._lane.before_id), contents, setup_id)
         elif cells := context.transact(lambda session: self._reuse(session, setup_id)):
@@ -123,7 +122,7 @@ class BatchRun:
     def _compare_numbers(self, before: Wanted, contents: Contents, setup_id: int) -> None:
         context = self._context
         earlier = context.describe_beside(before)
-        setups = context.setup_id(earlier, self._lane, self._gpu), setup_id
+        setups = context.setup_id(earlier, self._lane, self.runners.gpu), setup_id
 
         @contextmanager
         def opening(wanted: Wanted) -> Iterator[CellRunner]:
@@ -157,7 +156,7 @@ class BatchRun:
     def _give_up(self, reason: str, verdict: Verdict = Verdict.ERROR) -> None:
         context = self._context
         log.warning("Batch %s ends as %s: %s", self.claim.batch_id, verdict, reason)
-        setup_id = context.setup_id_without_contents(self._lane, self._gpu)
+        setup_id = context.setup_id_without_contents(self._lane, self.runners.gpu)
         finished = Finished(Outcome(verdict, one_line(reason, 1000), fault=Fault.MACHINE))
         undone = Findings(finished=False, notes=[f"It could not be diagnosed. {finished.outcome.summary}"])
 
